@@ -1,0 +1,6 @@
+//! Tests against a real etcd and kube-apiserver. They are one binary, since each is linked anew.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod programs;
