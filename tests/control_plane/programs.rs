@@ -37,31 +37,18 @@ impl Mirror {
         fs::create_dir(files.path().join(&folder)).unwrap();
         write(&format!("{folder}/etcd"), "#!/bin/sh\necho etcd\n");
         let mut pack = Command::new("sh");
-        pack.args(["-c", "chmod +x $0/etcd && tar -czf $0.tar.gz $0", &folder])
-            .current_dir(&files);
+        pack.args(["-c", "chmod +x $0/etcd && tar -czf $0.tar.gz $0", &folder]).current_dir(&files);
         run(pack).await.ok();
         let digest = sha256(&fs::read(files.path().join(etcd_archive())).unwrap());
-        write(
-            "SHA256SUMS",
-            &format!("{}  other.zip\n{digest}  {}\n", sha256(b""), etcd_archive()),
-        );
+        write("SHA256SUMS", &format!("{}  other.zip\n{digest}  {}\n", sha256(b""), etcd_archive()));
 
         let url = serve(files.path().into());
-        let releases = Releases {
-            kubernetes: url.clone(),
-            etcd: url,
-        };
-        Self {
-            files,
-            releases,
-            cache: TempDir::new().unwrap(),
-        }
+        let releases = Releases { kubernetes: url.clone(), etcd: url };
+        Self { files, releases, cache: TempDir::new().unwrap() }
     }
 
     fn install(&self) -> anyhow::Result<PathBuf> {
-        install::once(&self.cache.path().join("plane"), |prefix| {
-            self.releases.install(prefix)
-        })
+        install::once(&self.cache.path().join("plane"), |prefix| self.releases.install(prefix))
     }
 }
 
@@ -76,19 +63,12 @@ fn serve(root: PathBuf) -> String {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let name = Path::new(head[0].split(' ').nth(1).unwrap())
-                .file_name()
-                .unwrap();
+            let name = Path::new(head[0].split(' ').nth(1).unwrap()).file_name().unwrap();
             let (status, body) = match fs::read(root.join(name)) {
                 Ok(body) => ("200 OK", body),
                 Err(_) => ("404 Not Found", Vec::new()),
             };
-            write!(
-                stream,
-                "HTTP/1.0 {status}\r\nContent-Length: {}\r\n\r\n",
-                body.len()
-            )
-            .unwrap();
+            write!(stream, "HTTP/1.0 {status}\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
             stream.write_all(&body).unwrap();
         }
     });
@@ -129,38 +109,23 @@ async fn a_bad_download_is_refused_and_tried_again() {
 async fn the_plane_stores_authorizes_and_restarts() {
     let plane = ControlPlane::start().await;
     let cpu = &[("cpu", "1")];
-    let web = binding("shop", "web")
-        .request(cpu)
-        .on("east", 2)
-        .replicas(9);
+    let web = binding("shop", "web").request(cpu).on("east", 2).replicas(9);
     let web = web.blocked("compute", "cpu", "9", "1").build();
     let fleet = [
         cluster("east", "us-east", &[("env", "prod")]),
         quota("shop", "compute", cpu).assign("east", cpu).build(),
-        binding("shop", "stream")
-            .component("worker", 2, cpu)
-            .duplicated()
-            .on("east", 0)
-            .build(),
+        binding("shop", "stream").component("worker", 2, cpu).duplicated().on("east", 0).build(),
         web.clone(),
     ];
     plane.load_all(&fleet).await;
 
     let alice = plane.kubeconfig_for("alice", &["dev", "ops"]);
-    let whoami = plane
-        .kubectl_with(&alice, &[], &["auth", "whoami"])
-        .await
-        .ok();
-    assert!(
-        whoami.contains("[dev ops system:authenticated]"),
-        "{whoami}"
-    );
+    let whoami = plane.kubectl_with(&alice, &[], &["auth", "whoami"]).await.ok();
+    assert!(whoami.contains("[dev ops system:authenticated]"), "{whoami}");
 
     let proxy = Proxy::start(&[plane.port()]).await;
     let token = plane.token("karmada-system", "quotaview").await;
-    let client = Client::new(proxy.port())
-        .trust(&plane.ca.pem, "localhost")
-        .token(&token);
+    let client = Client::new(proxy.port()).trust(&plane.ca.pem, "localhost").token(&token);
     assert_eq!(client.http1().get("/api/v1/secrets").await.code, 403);
     let bindings = objects::collection(&web);
     let watch = format!("{bindings}?watch=true&fieldSelector=metadata.name=web");
@@ -168,14 +133,8 @@ async fn the_plane_stores_authorizes_and_restarts() {
     assert_eq!(watch.event().await["type"], "ADDED");
 
     proxy.stall();
-    plane
-        .patch(&objects::path(&web), &json!({"spec": {"replicas": 3}}))
-        .await;
-    assert!(
-        timeout(Duration::from_millis(300), watch.line())
-            .await
-            .is_err()
-    );
+    plane.patch(&objects::path(&web), &json!({"spec": {"replicas": 3}})).await;
+    assert!(timeout(Duration::from_millis(300), watch.line()).await.is_err());
     proxy.resume();
     assert_eq!(watch.event().await["object"]["spec"]["replicas"], 3);
     proxy.refuse();

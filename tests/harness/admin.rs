@@ -20,9 +20,7 @@ impl ControlPlane {
 
     /// Sends a JSON merge patch.
     pub async fn patch(&self, path: &str, patch: &Value) -> (u16, Value) {
-        let client = self
-            .admin
-            .header("content-type", "application/merge-patch+json");
+        let client = self.admin.header("content-type", "application/merge-patch+json");
         exchange(&client, Method::PATCH, path, Some(patch)).await
     }
 
@@ -50,9 +48,8 @@ impl ControlPlane {
             if let Some(name) = object["metadata"]["namespace"].as_str()
                 && known.insert(name)
             {
-                let (code, body) = self
-                    .create("/api/v1/namespaces", &objects::namespace(name))
-                    .await;
+                let (code, body) =
+                    self.create("/api/v1/namespaces", &objects::namespace(name)).await;
                 assert!(matches!(code, 201 | 409), "{body}");
             }
             self.load(object).await;
@@ -62,12 +59,9 @@ impl ControlPlane {
     /// A token of a ServiceAccount, which is created if need be.
     pub async fn token(&self, namespace: &str, name: &str) -> String {
         let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
-        self.create(&accounts, &json!({"metadata": {"name": name}}))
-            .await;
+        self.create(&accounts, &json!({"metadata": {"name": name}})).await;
         let request = json!({"spec": {"expirationSeconds": 30 * 24 * 3600}});
-        let (code, body) = self
-            .create(&format!("{accounts}/{name}/token"), &request)
-            .await;
+        let (code, body) = self.create(&format!("{accounts}/{name}/token"), &request).await;
         assert_eq!(code, 201, "{body}");
         body["status"]["token"].as_str().unwrap().into()
     }

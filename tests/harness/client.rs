@@ -56,41 +56,26 @@ impl Client {
     }
 
     pub fn trust(&self, ca_pem: &str, server_name: &str) -> Self {
-        Self {
-            trust: Some((ca_pem.into(), server_name.into())),
-            ..self.fresh()
-        }
+        Self { trust: Some((ca_pem.into(), server_name.into())), ..self.fresh() }
     }
 
     pub fn identity(&self, identity: &Identity) -> Self {
-        Self {
-            identity: Some(identity.clone()),
-            ..self.fresh()
-        }
+        Self { identity: Some(identity.clone()), ..self.fresh() }
     }
 
     pub fn http1(&self) -> Self {
-        Self {
-            http1: true,
-            ..self.fresh()
-        }
+        Self { http1: true, ..self.fresh() }
     }
 
     /// The same client on a connection of its own.
     pub fn fresh(&self) -> Self {
-        Self {
-            connection: Arc::default(),
-            ..self.clone()
-        }
+        Self { connection: Arc::default(), ..self.clone() }
     }
 
     /// Adds a header to every request. A name may be given several times.
     pub fn header(&self, name: &str, value: &str) -> Self {
         let mut client = self.clone();
-        client.headers.append(
-            name.parse::<HeaderName>().unwrap(),
-            value.try_into().unwrap(),
-        );
+        client.headers.append(name.parse::<HeaderName>().unwrap(), value.try_into().unwrap());
         client
     }
 
@@ -118,25 +103,13 @@ impl Client {
     ) -> Result<Response> {
         let (head, body) = self.start(method, path, body.into()).await?.into_parts();
         let body = body.collect().await?.to_bytes();
-        Ok(Response {
-            code: head.status.as_u16(),
-            headers: head.headers,
-            body,
-        })
+        Ok(Response { code: head.status.as_u16(), headers: head.headers, body })
     }
 
     /// Sends a GET, and returns as soon as the headers are in.
     pub async fn stream(&self, path: &str) -> Result<Lines> {
-        let (head, body) = self
-            .start(Method::GET, path, Bytes::new())
-            .await?
-            .into_parts();
-        Ok(Lines {
-            code: head.status.as_u16(),
-            headers: head.headers,
-            body,
-            buffer: Vec::new(),
-        })
+        let (head, body) = self.start(Method::GET, path, Bytes::new()).await?.into_parts();
+        Ok(Lines { code: head.status.as_u16(), headers: head.headers, body, buffer: Vec::new() })
     }
 
     /// A bare TLS connection, for tests that look at the certificate or write their own bytes.
@@ -150,9 +123,7 @@ impl Client {
                 (builder.with_root_certificates(roots), name.as_str())
             }
             None => (
-                builder
-                    .dangerous()
-                    .with_custom_certificate_verifier(Arc::new(AnyServer)),
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyServer)),
                 "localhost",
             ),
         };
@@ -167,9 +138,7 @@ impl Client {
         let tcp = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
         tcp.set_nodelay(true)?;
         let name = ServerName::try_from(name.to_owned())?;
-        Ok(TlsConnector::from(Arc::new(config))
-            .connect(name, tcp)
-            .await?)
+        Ok(TlsConnector::from(Arc::new(config)).connect(name, tcp).await?)
     }
 
     async fn start(
@@ -181,9 +150,7 @@ impl Client {
         let authority = format!("localhost:{}", self.port);
         let mut headers = self.headers.clone();
         if !body.is_empty() {
-            headers
-                .entry(CONTENT_TYPE)
-                .or_insert("application/json".try_into()?);
+            headers.entry(CONTENT_TYPE).or_insert("application/json".try_into()?);
         }
         let uri = if self.http1 {
             headers.entry(HOST).or_insert(authority.try_into()?);
@@ -191,10 +158,7 @@ impl Client {
         } else {
             format!("https://{authority}{path}")
         };
-        let mut request = Request::builder()
-            .method(method)
-            .uri(uri)
-            .body(Full::new(body))?;
+        let mut request = Request::builder().method(method).uri(uri).body(Full::new(body))?;
         *request.headers_mut() = headers;
 
         let mut kept = self.connection.lock().await;
@@ -250,9 +214,7 @@ impl Response {
 
     /// Empty if there is none.
     pub fn header(&self, name: &str) -> &str {
-        self.headers
-            .get(name)
-            .map_or("", |value| value.to_str().unwrap())
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 }
 
@@ -272,9 +234,9 @@ impl Lines {
                 break newline + 1;
             }
             match self.body.frame().await {
-                Some(frame) => self
-                    .buffer
-                    .extend_from_slice(&frame?.into_data().unwrap_or_default()),
+                Some(frame) => {
+                    self.buffer.extend_from_slice(&frame?.into_data().unwrap_or_default())
+                }
                 None if self.buffer.is_empty() => return Ok(None),
                 None => break self.buffer.len(),
             }
@@ -285,25 +247,18 @@ impl Lines {
 
     /// The next line as JSON. Panics if none comes.
     pub async fn event(&mut self) -> Value {
-        let line = tokio::time::timeout(super::PATIENCE, self.line())
-            .await
-            .expect("no event came");
+        let line = tokio::time::timeout(super::PATIENCE, self.line()).await.expect("no event came");
         serde_json::from_str(&line.expect("the stream broke").expect("the stream ended")).unwrap()
     }
 }
 
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but kube already uses it"
-)]
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but kube already uses it")]
 fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
 fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem.as_bytes())
-        .map(Result::unwrap)
-        .collect()
+    CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::unwrap).collect()
 }
 
 #[derive(Debug)]
@@ -340,8 +295,6 @@ impl ServerCertVerifier for AnyServer {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider()
-            .signature_verification_algorithms
-            .supported_schemes()
+        provider().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -13,26 +13,13 @@ impl ControlPlane {
     pub async fn install_crds(&self) {
         let real = real_crds();
         let stand_ins = [
-            stand_in(
-                "policy.karmada.io",
-                "v1alpha1",
-                "FederatedResourceQuota",
-                "Namespaced",
-            ),
-            stand_in(
-                "work.karmada.io",
-                "v1alpha2",
-                "ResourceBinding",
-                "Namespaced",
-            ),
+            stand_in("policy.karmada.io", "v1alpha1", "FederatedResourceQuota", "Namespaced"),
+            stand_in("work.karmada.io", "v1alpha2", "ResourceBinding", "Namespaced"),
             stand_in("cluster.karmada.io", "v1alpha1", "Cluster", "Cluster"),
         ];
         for stand_in in &stand_ins {
             let name = &stand_in["metadata"]["name"];
-            let crd = real
-                .iter()
-                .find(|crd| crd["metadata"]["name"] == *name)
-                .unwrap_or(stand_in);
+            let crd = real.iter().find(|crd| crd["metadata"]["name"] == *name).unwrap_or(stand_in);
             let (code, body) = self.create(CRDS, crd).await;
             assert!(matches!(code, 201 | 409), "{body}");
             self.wait_established(name.as_str().unwrap()).await;
@@ -44,10 +31,7 @@ impl ControlPlane {
         let path = format!("{CRDS}/{name}");
         eventually(PATIENCE, &format!("{name} to be established"), async || {
             let (_, mut crd) = self.get(&path).await;
-            let mut conditions = crd["status"]["conditions"]
-                .as_array_mut()
-                .into_iter()
-                .flatten();
+            let mut conditions = crd["status"]["conditions"].as_array_mut().into_iter().flatten();
             let Some(established) =
                 conditions.find(|c| c["type"] == "Established" && c["status"] == "True")
             else {
@@ -95,10 +79,7 @@ fn real_crds() -> Vec<Value> {
     fs::read_dir(&folder)
         .unwrap_or_else(|error| panic!("KARMADA_CRDS={}: {error}", folder.display()))
         .map(|entry| entry.unwrap().path())
-        .filter(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == "yaml")
-        })
+        .filter(|path| path.extension().is_some_and(|extension| extension == "yaml"))
         .map(|path| {
             serde_saphyr::from_str(&fs::read_to_string(&path).unwrap())
                 .unwrap_or_else(|error| panic!("{}: {error}", path.display()))

@@ -15,11 +15,7 @@ pub const KUBERNETES_VERSION: &str = "1.34.3";
 pub const KUBERNETES_PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
 pub const ETCD_VERSION: &str = "3.4.16";
 /// As Go names it.
-pub const ARCH: &str = if cfg!(target_arch = "aarch64") {
-    "arm64"
-} else {
-    "amd64"
-};
+pub const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 /// Has `install` fill `prefix` unless that was done before, and returns its `bin` folder.
 ///
@@ -44,19 +40,9 @@ pub fn once(prefix: &Path, install: impl FnOnce(&Path) -> Result<()>) -> Result<
 }
 
 pub fn from_conda(conda: &Path, packages: &[&str], prefix: &Path) -> Result<()> {
-    progress(&format!(
-        "Installing {} into {}, once",
-        packages.join(" "),
-        prefix.display()
-    ));
+    progress(&format!("Installing {} into {}, once", packages.join(" "), prefix.display()));
     let mut create = Command::new(conda);
-    create.args([
-        "create",
-        "--yes",
-        "--override-channels",
-        "--channel=conda-forge",
-        "--prefix",
-    ]);
+    create.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]);
     create.arg(prefix).args(packages);
     run_aloud(create)
 }
@@ -86,19 +72,11 @@ impl Releases {
         }
 
         let folder = format!("etcd-v{ETCD_VERSION}-linux-{ARCH}");
-        let archive = download_verified(
-            &self.etcd,
-            &format!("{folder}.tar.gz"),
-            "SHA256SUMS",
-            prefix,
-        )?;
+        let archive =
+            download_verified(&self.etcd, &format!("{folder}.tar.gz"), "SHA256SUMS", prefix)?;
         let mut tar = Command::new("tar");
         tar.arg("-xzf").arg(&archive).arg("-C").arg(bin);
-        tar.args([
-            "--no-same-owner",
-            "--strip-components=1",
-            &format!("{folder}/etcd"),
-        ]);
+        tar.args(["--no-same-owner", "--strip-components=1", &format!("{folder}/etcd")]);
         run_aloud(tar)?;
         Ok(fs::remove_file(archive)?)
     }
@@ -108,10 +86,7 @@ fn download_verified(base: &str, name: &str, checksums: &str, dir: &Path) -> Res
     // The tests of this file download from loopback, and shouldn't fill the test output.
     let remote = base.starts_with("https:");
     if remote {
-        progress(&format!(
-            "Downloading {base}/{name} into {}, once",
-            dir.display()
-        ));
+        progress(&format!("Downloading {base}/{name} into {}, once", dir.display()));
     }
     let [list, file] = [checksums, name].map(|name| dir.join(name));
     download(&format!("{base}/{checksums}"), &list, "--silent")?;
@@ -123,51 +98,26 @@ fn download_verified(base: &str, name: &str, checksums: &str, dir: &Path) -> Res
         .find_map(|line| {
             let mut words = line.split_whitespace();
             let digest = words.next()?;
-            words
-                .next()
-                .is_none_or(|listed| listed == name)
-                .then_some(digest)
+            words.next().is_none_or(|listed| listed == name).then_some(digest)
         })
         .with_context(|| format!("{base}/{checksums} doesn't list {name}"))?;
 
     let verbosity = if remote { "--progress-bar" } else { "--silent" };
     download(&format!("{base}/{name}"), &file, verbosity)?;
     let actual = sha256(&fs::read(&file)?);
-    ensure!(
-        actual == expected,
-        "{name} has checksum {actual}, but {expected} is published"
-    );
+    ensure!(actual == expected, "{name} has checksum {actual}, but {expected} is published");
     Ok(file)
 }
 
 fn download(url: &str, to: &Path, verbosity: &str) -> Result<()> {
     let mut curl = Command::new("curl");
-    curl.args([
-        "--fail",
-        "--location",
-        "--show-error",
-        "--retry",
-        "3",
-        verbosity,
-    ]);
-    curl.args([
-        "--proto-redir",
-        "=https",
-        "--noproxy",
-        "127.0.0.1",
-        url,
-        "--output",
-    ])
-    .arg(to);
+    curl.args(["--fail", "--location", "--show-error", "--retry", "3", verbosity]);
+    curl.args(["--proto-redir", "=https", "--noproxy", "127.0.0.1", url, "--output"]).arg(to);
     run_aloud(curl)
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes)
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn run_aloud(mut command: Command) -> Result<()> {

@@ -31,9 +31,7 @@ impl ControlPlane {
         let mut command = Command::new(programs::path("kubectl"));
         command.args(args).env("KUBECONFIG", kubeconfig);
         // Neither the user's preferences nor discovery cached from another plane may show.
-        command
-            .env("KUBERC", "off")
-            .env("KUBECACHEDIR", self.path("kubectl-cache"));
+        command.env("KUBERC", "off").env("KUBECACHEDIR", self.path("kubectl-cache"));
         command
     }
 

@@ -17,13 +17,10 @@ const AGGREGATED_DISCOVERY: &str =
 impl ControlPlane {
     /// Adds the component `tenants` or `budgets`. For `admission` there is `register_webhook`.
     pub async fn enable(&self, component: &str) {
-        self.components
-            .lock()
-            .push(format!("shipped/components/{component}"));
+        self.components.lock().push(format!("shipped/components/{component}"));
         self.apply_server_objects().await;
         if component == "budgets" {
-            self.wait_established("quotabudgets.budget.quotaview.io")
-                .await;
+            self.wait_established("quotabudgets.budget.quotaview.io").await;
         }
     }
 
@@ -35,35 +32,26 @@ impl ControlPlane {
     /// Without a CA, `caBundle` is left to the certificate controller.
     pub async fn register_with(&self, port: u16, ca_pem: Option<&str>) {
         let patch = redirect("APIService", "/spec", port, ca_pem);
-        self.apply(json!({"resources": ["shipped/registration"], "patches": [patch]}))
-            .await;
+        self.apply(json!({"resources": ["shipped/registration"], "patches": [patch]})).await;
 
         eventually(PATIENCE, "the APIService to be Available", async || {
             let condition = self.get(API_SERVICE).await.1["status"]["conditions"][0].take();
-            if condition["status"] == "True" {
-                Ok(())
-            } else {
-                Err(condition)
-            }
+            if condition["status"] == "True" { Ok(()) } else { Err(condition) }
         })
         .await;
         let discovery = self.admin.header("accept", AGGREGATED_DISCOVERY);
-        eventually(
-            PATIENCE,
-            "usage.quotaview.io to be in discovery",
-            async || {
-                let groups = discovery.get("/apis").await.json();
-                let mut groups = groups["items"].as_array().into_iter().flatten();
-                match groups.find(|group| group["metadata"]["name"] == "usage.quotaview.io") {
-                    Some(group) if group["versions"][0]["freshness"] == "Current" => {}
-                    other => return Err(json!(other)),
-                }
-                match self.get("/apis/usage.quotaview.io/v1alpha1").await {
-                    (200, _) => Ok(()),
-                    (_, refusal) => Err(refusal),
-                }
-            },
-        )
+        eventually(PATIENCE, "usage.quotaview.io to be in discovery", async || {
+            let groups = discovery.get("/apis").await.json();
+            let mut groups = groups["items"].as_array().into_iter().flatten();
+            match groups.find(|group| group["metadata"]["name"] == "usage.quotaview.io") {
+                Some(group) if group["versions"][0]["freshness"] == "Current" => {}
+                other => return Err(json!(other)),
+            }
+            match self.get("/apis/usage.quotaview.io/v1alpha1").await {
+                (200, _) => Ok(()),
+                (_, refusal) => Err(refusal),
+            }
+        })
         .await;
     }
 
@@ -73,12 +61,8 @@ impl ControlPlane {
     }
 
     pub async fn register_webhook_with(&self, port: u16, ca_pem: Option<&str>) {
-        let patch = redirect(
-            "ValidatingWebhookConfiguration",
-            "/webhooks/0/clientConfig",
-            port,
-            ca_pem,
-        );
+        let patch =
+            redirect("ValidatingWebhookConfiguration", "/webhooks/0/clientConfig", port, ca_pem);
         self.apply(json!({"components": ["shipped/components/admission"], "patches": [patch]}))
             .await;
 
@@ -94,21 +78,14 @@ impl ControlPlane {
                 line.starts_with("apiserver_admission_webhook_request_total")
                     && line.contains("resourcebinding.quotaview.io")
             });
-            if called && answer.0 == 201 {
-                Ok(())
-            } else {
-                Err(answer)
-            }
+            if called && answer.0 == 201 { Ok(()) } else { Err(answer) }
         })
         .await;
     }
 
     pub(super) async fn apply_server_objects(&self) {
         let components = self.components.lock().clone();
-        let patch = patch(
-            "Service",
-            &[("/spec/externalName".into(), json!("localhost"))],
-        );
+        let patch = patch("Service", &[("/spec/externalName".into(), json!("localhost"))]);
         self.apply(
             json!({"resources": ["shipped/server"], "components": components, "patches": [patch]}),
         )
@@ -119,27 +96,18 @@ impl ControlPlane {
         let overlay = TempDir::new_in(self.path("")).unwrap();
         // kustomize refuses absolute paths.
         symlink(SHIPPED, overlay.path().join("shipped")).unwrap();
-        fs::write(
-            overlay.path().join("kustomization.yaml"),
-            kustomization.to_string(),
-        )
-        .unwrap();
+        fs::write(overlay.path().join("kustomization.yaml"), kustomization.to_string()).unwrap();
         let overlay = overlay.path().to_str().unwrap();
-        self.kubectl(&["apply", "--server-side", "--force-conflicts", "-k", overlay])
-            .await
-            .ok();
+        self.kubectl(&["apply", "--server-side", "--force-conflicts", "-k", overlay]).await.ok();
     }
 }
 
 /// Sets the port and CA in the client configuration at `pointer`.
 fn redirect(kind: &str, pointer: &str, port: u16, ca_pem: Option<&str>) -> Value {
     let mut fields = vec![(format!("{pointer}/service/port"), json!(port))];
-    fields.extend(ca_pem.map(|pem| {
-        (
-            format!("{pointer}/caBundle"),
-            json!(BASE64_STANDARD.encode(pem)),
-        )
-    }));
+    fields.extend(
+        ca_pem.map(|pem| (format!("{pointer}/caBundle"), json!(BASE64_STANDARD.encode(pem)))),
+    );
     patch(kind, &fields)
 }
 

@@ -18,11 +18,7 @@ pub fn collection(object: &Value) -> String {
 
 /// The URL path of an object.
 pub fn path(object: &Value) -> String {
-    format!(
-        "{}/{}",
-        collection(object),
-        object["metadata"]["name"].as_str().expect("no name")
-    )
+    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().expect("no name"))
 }
 
 pub fn namespace(name: &str) -> Value {
@@ -109,10 +105,7 @@ impl Binding {
 
     /// Places replicas on a cluster, and adds them to the replicas wanted.
     pub fn on(mut self, cluster: &str, replicas: i64) -> Self {
-        push(
-            &mut self.0["spec"]["clusters"],
-            json!({"name": cluster, "replicas": replicas}),
-        );
+        push(&mut self.0["spec"]["clusters"], json!({"name": cluster, "replicas": replicas}));
         let wanted = self.0["spec"]["replicas"].as_i64().unwrap_or(0) + replicas;
         self.replicas(wanted)
     }

@@ -38,15 +38,9 @@ impl Ca {
     pub fn new(name: &str) -> Self {
         let mut params = params(name, &[], usual_validity());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![
-            KeyUsagePurpose::KeyCertSign,
-            KeyUsagePurpose::DigitalSignature,
-        ];
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
         let key = KeyPair::generate().unwrap();
-        Self {
-            pem: params.self_signed(&key).unwrap().pem(),
-            issuer: Issuer::new(params, key),
-        }
+        Self { pem: params.self_signed(&key).unwrap().pem(), issuer: Issuer::new(params, key) }
     }
 
     pub fn client(&self, user: &str, groups: &[&str]) -> Identity {
@@ -59,10 +53,7 @@ impl Ca {
         groups: &[&str],
         validity: Range<SystemTime>,
     ) -> Identity {
-        self.issue(
-            params(user, groups, validity),
-            ExtendedKeyUsagePurpose::ClientAuth,
-        )
+        self.issue(params(user, groups, validity), ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     /// A serving certificate for host names and IP addresses.
@@ -78,10 +69,7 @@ impl Ca {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate().unwrap();
         let cert = params.signed_by(&key, &self.issuer).unwrap();
-        Identity {
-            cert: cert.pem(),
-            key: key.serialize_pem(),
-        }
+        Identity { cert: cert.pem(), key: key.serialize_pem() }
     }
 }
 
@@ -93,14 +81,8 @@ fn params(
     let mut name = DistinguishedName::new();
     name.push(DnType::CommonName, common_name);
     // rcgen keeps one value for each DnType, and has two ways to spell "organization".
-    let spellings = [
-        DnType::OrganizationName,
-        DnType::CustomDnType(vec![2, 5, 4, 10]),
-    ];
-    assert!(
-        organizations.len() <= spellings.len(),
-        "at most two groups; impersonate for more"
-    );
+    let spellings = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
+    assert!(organizations.len() <= spellings.len(), "at most two groups; impersonate for more");
     for (key, organization) in spellings.into_iter().zip(organizations) {
         name.push(key, *organization);
     }

@@ -51,18 +51,13 @@ impl ControlPlane {
     pub async fn start_with(options: Options) -> Self {
         let dir = TempDir::with_prefix("quotaview-").unwrap();
         let ca = Arc::new(Ca::new("karmada"));
-        let front_proxy_ca = if options.one_ca {
-            ca.clone()
-        } else {
-            Arc::new(Ca::new("front-proxy"))
-        };
+        let front_proxy_ca =
+            if options.one_ca { ca.clone() } else { Arc::new(Ca::new("front-proxy")) };
         let port = Port::reserve();
         let etcd_ports = [Port::reserve(), Port::reserve()];
         let admin = ca.client("admin", &["system:masters"]);
         let plane = Self {
-            admin: Client::new(port.number)
-                .trust(&ca.pem, "localhost")
-                .identity(&admin),
+            admin: Client::new(port.number).trust(&ca.pem, "localhost").identity(&admin),
             etcd: start_etcd(&dir, &etcd_ports),
             apiserver: Mutex::default(),
             apiserver_flags: options.apiserver_flags,
@@ -109,11 +104,7 @@ impl ControlPlane {
 
     /// Kills it, since a graceful stop waits for open watches.
     pub fn stop_apiserver(&self) {
-        self.apiserver
-            .lock()
-            .take()
-            .expect("kube-apiserver isn't running")
-            .kill();
+        self.apiserver.lock().take().expect("kube-apiserver isn't running").kill();
     }
 
     /// Starts it on the same port and data, and waits until it is ready.
@@ -169,20 +160,13 @@ impl ControlPlane {
         command.args(["--leader-elect=false", "--secure-port=0"]);
         command.arg("--service-account-private-key-file=service-account.key");
         command.arg(format!("--controllers={}", controllers.join(",")));
-        command
-            .arg("--kubeconfig")
-            .arg(self.kubeconfig())
-            .current_dir(&self.dir);
+        command.arg("--kubeconfig").arg(self.kubeconfig()).current_dir(&self.dir);
         Process::spawn(command, &self.path("kube-controller-manager.log"))
     }
 
     fn write_credentials(&self) {
-        self.ca
-            .serving(&["localhost", "127.0.0.1"])
-            .write(&self.path("apiserver"));
-        self.front_proxy_ca
-            .client(FRONT_PROXY_NAME, &[])
-            .write(&self.path("front-proxy"));
+        self.ca.serving(&["localhost", "127.0.0.1"]).write(&self.path("apiserver"));
+        self.front_proxy_ca.client(FRONT_PROXY_NAME, &[]).write(&self.path("front-proxy"));
         // kube-apiserver can't derive the public half from an ECDSA key in PKCS #8.
         let signing_key = KeyPair::generate().unwrap();
         for (name, pem) in [

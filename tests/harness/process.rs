@@ -28,21 +28,9 @@ impl Process {
     }
 
     fn spawn_split(mut command: Command, stdout: &Path, stderr: &Path) -> Self {
-        let append = |path| {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .unwrap()
-        };
-        command
-            .stdin(Stdio::null())
-            .stdout(append(stdout))
-            .stderr(append(stderr));
-        Self {
-            child: Mutex::new(spawn_tied(command)),
-            log: stderr.into(),
-        }
+        let append = |path| File::options().create(true).append(true).open(path).unwrap();
+        command.stdin(Stdio::null()).stdout(append(stdout)).stderr(append(stderr));
+        Self { child: Mutex::new(spawn_tied(command)), log: stderr.into() }
     }
 
     pub fn pid(&self) -> u32 {
@@ -67,11 +55,7 @@ impl Process {
 
     pub fn assert_running(&self) {
         if let Some(status) = self.exited() {
-            panic!(
-                "ended with {status}; {}:\n{}",
-                self.log.display(),
-                self.log_tail()
-            );
+            panic!("ended with {status}; {}:\n{}", self.log.display(), self.log_tail());
         }
     }
 
@@ -117,20 +101,13 @@ impl Process {
         let stat = self.proc_file("stat");
         // The program's name comes first, and may hold spaces.
         let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        let ticks: u64 = fields
-            .skip(11)
-            .take(2)
-            .map(|n| n.parse::<u64>().unwrap())
-            .sum();
+        let ticks: u64 = fields.skip(11).take(2).map(|n| n.parse::<u64>().unwrap()).sum();
         Duration::from_secs(ticks) / sysconf(SysconfVar::CLK_TCK).unwrap().unwrap() as u32
     }
 
     fn memory(&self, field: &str) -> u64 {
         let status = self.proc_file("status");
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field))
-            .unwrap();
+        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         value.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
     }
 
@@ -157,13 +134,7 @@ impl Output {
     /// Its stdout; panics if it failed.
     #[track_caller]
     pub fn ok(self) -> String {
-        assert!(
-            self.status.success(),
-            "{}\n{}{}",
-            self.status,
-            self.stdout,
-            self.stderr
-        );
+        assert!(self.status.success(), "{}\n{}{}", self.status, self.stdout, self.stderr);
         self.stdout
     }
 
@@ -178,14 +149,8 @@ impl Output {
 /// Runs `command` to its end.
 pub async fn run(command: Command) -> Output {
     let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-    let status = Process::spawn_split(command, stdout.path(), stderr.path())
-        .wait()
-        .await;
-    Output {
-        status,
-        stdout: read_lossy(stdout.path()),
-        stderr: read_lossy(stderr.path()),
-    }
+    let status = Process::spawn_split(command, stdout.path(), stderr.path()).wait().await;
+    Output { status, stdout: read_lossy(stdout.path()), stderr: read_lossy(stderr.path()) }
 }
 
 fn read_lossy(path: &Path) -> String {
@@ -213,11 +178,7 @@ pub(super) fn spawn_tied(mut command: Command) -> Child {
         let tie = move || {
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
             // The parent may have died before the line above.
-            if Pid::parent() == parent {
-                Ok(())
-            } else {
-                Err(io::ErrorKind::Other.into())
-            }
+            if Pid::parent() == parent { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
         };
         // SAFETY: `tie` makes two async-signal-safe system calls, and doesn't allocate.
         unsafe { command.pre_exec(tie) };
@@ -226,8 +187,5 @@ pub(super) fn spawn_tied(mut command: Command) -> Child {
     let program = command.get_program().to_owned();
     let (reply, child) = mpsc::channel();
     SPAWNER.send((command, reply)).unwrap();
-    child
-        .recv()
-        .unwrap()
-        .unwrap_or_else(|error| panic!("can't run {}: {error}", program.display()))
+    child.recv().unwrap().unwrap_or_else(|error| panic!("can't run {}: {error}", program.display()))
 }

@@ -21,13 +21,8 @@ pub fn path(name: &str) -> PathBuf {
         );
     }
     // A lone kubectl on PATH is often too far from the server's version.
-    let complete = KUBERNETES_PROGRAMS
-        .iter()
-        .chain(&["etcd"])
-        .all(|name| on_path(name).is_some());
-    on_path(name)
-        .filter(|_| complete)
-        .unwrap_or_else(|| pinned().join(name))
+    let complete = KUBERNETES_PROGRAMS.iter().chain(&["etcd"]).all(|name| on_path(name).is_some());
+    on_path(name).filter(|_| complete).unwrap_or_else(|| pinned().join(name))
 }
 
 /// Any other program: from PATH, else installed once from conda-forge's `conda_package`.
@@ -39,15 +34,12 @@ pub fn tool(name: &str, conda_package: &str) -> PathBuf {
             })?;
             install::from_conda(&conda, &[conda_package], prefix)
         });
-        bin.unwrap_or_else(|error| panic!("{name} is needed: {error:#}"))
-            .join(name)
+        bin.unwrap_or_else(|error| panic!("{name} is needed: {error:#}")).join(name)
     })
 }
 
 fn pinned() -> PathBuf {
-    let prefix = cache().join(format!(
-        "kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
-    ));
+    let prefix = cache().join(format!("kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"));
     let installed = install::once(&prefix, |prefix| match conda() {
         Some(conda) => {
             let server = format!("kubernetes-server={KUBERNETES_VERSION}");
@@ -70,15 +62,11 @@ fn pinned() -> PathBuf {
 }
 
 fn conda() -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"]
-        .into_iter()
-        .find_map(on_path)
+    ["micromamba", "mamba", "conda"].into_iter().find_map(on_path)
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|dir| dir.join(name))
-        .find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
 }
 
 fn cache() -> PathBuf {

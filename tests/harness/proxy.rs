@@ -31,10 +31,8 @@ impl Proxy {
     /// Forwards to loopback ports in turn, passing over those that don't accept.
     pub async fn start(backends: &[u16]) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-        let routing = Arc::new(Mutex::new(Routing {
-            backends: backends.into(),
-            ..Routing::default()
-        }));
+        let routing =
+            Arc::new(Mutex::new(Routing { backends: backends.into(), ..Routing::default() }));
         let (stalled, stall) = watch::channel(false);
         Self {
             port: listener.local_addr().unwrap().port(),
@@ -128,10 +126,7 @@ async fn copy(
     loop {
         let read = from.read(&mut buffer).await;
         // A stall hides the end of a connection too.
-        stall
-            .wait_for(|stalled| !stalled)
-            .await
-            .map_err(io::Error::other)?;
+        stall.wait_for(|stalled| !stalled).await.map_err(io::Error::other)?;
         match read? {
             0 => return to.shutdown().await,
             length => to.write_all(&buffer[..length]).await?,

@@ -76,12 +76,7 @@ impl ServerBuilder<'_> {
 
         let mut args = vec![OsString::from("serve")];
         let mut flag = |name: &str, value: OsString| args.extend([name.into(), value]);
-        flag(
-            "--kubeconfig",
-            self.plane
-                .kubeconfig_for_token(&token, self.upstream_port)
-                .into(),
-        );
+        flag("--kubeconfig", self.plane.kubeconfig_for_token(&token, self.upstream_port).into());
         flag("--bind-address", "127.0.0.1".into());
         flag("--secure-port", port.number.to_string().into());
         flag("--shutdown-delay-duration", "0s".into());
@@ -89,11 +84,7 @@ impl ServerBuilder<'_> {
             flag("--webhook-port", port.number.to_string().into());
         }
         if self.certificate_files {
-            let [cert, key] = self
-                .plane
-                .ca
-                .serving(&SERVING_NAMES)
-                .write(&dir.path().join("tls"));
+            let [cert, key] = self.plane.ca.serving(&SERVING_NAMES).write(&dir.path().join("tls"));
             flag("--tls-cert-file", cert.into());
             flag("--tls-private-key-file", key.into());
         }
@@ -128,10 +119,7 @@ impl Server {
     }
 
     pub fn webhook_port(&self) -> u16 {
-        self.webhook_port
-            .as_ref()
-            .expect("started without a webhook")
-            .number
+        self.webhook_port.as_ref().expect("started without a webhook").number
     }
 
     /// A path in its temporary folder, which holds `tls.crt` and `tls.key`.
@@ -185,11 +173,7 @@ impl Deref for Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!(
-                "quotaview on port {} logged:\n{}",
-                self.port(),
-                self.log_tail()
-            );
+            eprintln!("quotaview on port {} logged:\n{}", self.port(), self.log_tail());
         }
     }
 }
@@ -197,9 +181,6 @@ impl Drop for Server {
 fn launch(binary: &Path, args: &[OsString], dir: &TempDir) -> Process {
     let mut command = Command::new(binary);
     // kube would send even loopback requests through the user's proxy.
-    command
-        .args(args)
-        .env_remove("HTTPS_PROXY")
-        .env_remove("https_proxy");
+    command.args(args).env_remove("HTTPS_PROXY").env_remove("https_proxy");
     Process::spawn(command, &dir.path().join("quotaview.log"))
 }
