@@ -3,9 +3,13 @@
 //! `docs/architecture.md` describes the modules. They are public for the binary, the tests and the
 //! benchmarks, and are not a stable library interface.
 
+pub mod api;
+pub mod ingest;
+pub mod karmada;
 pub mod ledger;
 pub mod quantity;
 pub mod selector;
+pub mod view;
 
 /// Settings that make a property test try the same cases on every run.
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::reservations::{RESERVATION_LIFE, Reservations};
-use super::{Limits, Measure, Name, Quota, Resources, Stamp};
+use super::{Limits, Measure, Name, Quota, Resources, Stamp, in_formats_of};
 use crate::quantity::Amount;
 
 /// A working controller repairs a wrong status well within this time.
@@ -37,7 +37,7 @@ impl Account {
 
     /// Computed usage for each measurable key, in the format of its limit.
     pub fn used(&self, used: &Resources) -> Limits {
-        self.per_measure(|measure| used.get(measure.resource))
+        in_formats_of(&self.quota.hard, used)
     }
 
     /// What `overallUsed` should hold: computed usage, and the reservations that may be stored.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Budget, Change, Cluster, GrantState, Ledger, Name, Touch};
+use super::{Budget, Change, Cluster, Ledger, Name, Touch, set_link};
 
 impl Ledger {
     pub fn apply_clusters(&mut self, change: Change<Cluster>) {
@@ -19,14 +19,23 @@ impl Ledger {
     pub fn apply_budgets(&mut self, change: Change<Arc<Budget>>) {
         self.inputs.budgets.get_or_insert_default().note(&change);
         for (name, old) in mirror(&mut self.budgets, change, |budget| &budget.identity.key.name) {
-            // The quotas of a pending namespace carry a warning.
-            let grants =
-                old.iter().chain(self.budgets.get(&name)).flat_map(|budget| &budget.grants);
-            let pending = grants.filter(|(_, grant)| grant.state == GrantState::Pending);
-            let namespaces = pending.filter_map(|(namespace, _)| self.namespaces.get(namespace));
-            let accounts = namespaces.flat_map(|namespace| namespace.accounts.values());
-            self.touched
-                .extend(accounts.map(|account| Touch::Quota(account.quota.identity.key.clone())));
+            let new = self.budgets.get(&name);
+            for namespace in old.iter().chain(new).flat_map(|budget| budget.grants.keys()) {
+                let [before, after] =
+                    [old.as_ref(), new].map(|budget| budget?.grants.get(namespace));
+                if before != after {
+                    set_link(&mut self.budgets_by_member, namespace, &name, after.is_some());
+                    // The quotas of a pending namespace carry a warning.
+                    let accounts = self
+                        .namespaces
+                        .get(namespace)
+                        .into_iter()
+                        .flat_map(|member| member.accounts.values());
+                    self.touched.extend(
+                        accounts.map(|account| Touch::Quota(account.quota.identity.key.clone())),
+                    );
+                }
+            }
             self.touched.push(Touch::Budget(name));
         }
     }

@@ -65,6 +65,13 @@ impl Inputs {
         self.quotas.check("FederatedResourceQuotas", now)
     }
 
+    /// Clusters may be unreadable, but the first attempt must be over, or some would seem deleted.
+    pub fn check_with_clusters(&self, now: Instant) -> Result<(), Unavailable> {
+        self.check(now)?;
+        let tried = self.clusters.as_of.is_some() || self.clusters.failure.is_some();
+        tried.then_some(()).ok_or(Unavailable::NotSynced("Clusters"))
+    }
+
     pub fn check_with_budgets(&self, now: Instant) -> Result<(), Unavailable> {
         self.check(now)?;
         self.budgets.as_ref().map_or(Ok(()), |budgets| budgets.check("QuotaBudgets", now))

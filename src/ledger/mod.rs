@@ -32,9 +32,7 @@ pub use freshness::{Freshness, Inputs, STALE_AFTER, Unavailable};
 pub use name::{Key, Name};
 pub use records::*;
 pub use reservations::RESERVATION_LIFE;
-pub use resources::{
-    Resources, customary, is_bytes, is_suspicious, measured_resource, resource_in,
-};
+pub use resources::{Resources, is_bytes, is_suspicious, measured_resource, resource_in};
 pub use totals::Totals;
 
 use totals::Direction;
@@ -75,6 +73,8 @@ pub struct Ledger {
     cluster_users: BTreeMap<Name, BTreeSet<Name>>,
     clusters: BTreeMap<Name, Cluster>,
     budgets: BTreeMap<Name, Arc<Budget>>,
+    /// The budgets whose status has a row for each namespace.
+    budgets_by_member: BTreeMap<Name, BTreeSet<Name>>,
     /// The quotas for which time matters.
     unsettled: BTreeSet<Key>,
     touched: Vec<Touch>,
@@ -131,6 +131,13 @@ impl Ledger {
         &self.budgets
     }
 
+    /// The budgets that have a row for `namespace`, with that row.
+    pub fn grants_to(&self, namespace: &str) -> impl Iterator<Item = (&Arc<Budget>, &Grant)> {
+        let names = self.budgets_by_member.get(namespace).into_iter().flatten();
+        let budgets = names.filter_map(|name| self.budgets.get(name));
+        budgets.filter_map(move |budget| Some((budget, budget.grants.get(namespace)?)))
+    }
+
     /// What changed since the last call. It may name a thing more than once.
     pub fn take_touched(&mut self) -> Vec<Touch> {
         std::mem::take(&mut self.touched)
@@ -185,15 +192,8 @@ impl Ledger {
     fn clusters_changed<'a>(&mut self, name: &Name, clusters: impl IntoIterator<Item = &'a Name>) {
         let shares = self.namespaces.get(name).map(|namespace| &namespace.totals.clusters);
         for cluster in clusters {
-            let users = self.cluster_users.entry(cluster.clone()).or_default();
-            if shares.is_some_and(|shares| shares.contains_key(cluster)) {
-                users.insert(name.clone());
-            } else {
-                users.remove(name);
-            }
-            if users.is_empty() {
-                self.cluster_users.remove(cluster);
-            }
+            let named = shares.is_some_and(|shares| shares.contains_key(cluster));
+            set_link(&mut self.cluster_users, cluster, name, named);
             self.touched.push(Touch::Cluster(cluster.clone()));
         }
     }
@@ -222,5 +222,18 @@ impl Ledger {
             }
             self.fleet[name].room = Arc::new(room);
         }
+    }
+}
+
+/// Adds `to` to the index entry of `from`, or takes it out.
+fn set_link(index: &mut BTreeMap<Name, BTreeSet<Name>>, from: &Name, to: &Name, linked: bool) {
+    let links = index.entry(from.clone()).or_default();
+    if linked {
+        links.insert(to.clone());
+    } else {
+        links.remove(to);
+    }
+    if links.is_empty() {
+        index.remove(from);
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use uuid::Uuid;
 
-use super::resources::measured_resource;
+use super::resources::{customary, measured_resource};
 use super::{Binding, Key, Name, Resources};
 use crate::quantity::{Amount, Quantity};
 use crate::selector::{LabelSelector, Labels};
@@ -106,6 +106,18 @@ pub fn measures(limits: &Limits) -> impl Iterator<Item = Measure<'_>> + Clone {
     })
 }
 
+/// For each measurable key of `limits`, its amount in `amounts`, printing as the limit does.
+pub fn in_formats_of(limits: &Limits, amounts: &Resources) -> Limits {
+    let quantity_of =
+        |measure: Measure<'_>| amounts.get(measure.resource).with_format(measure.hard.format);
+    measures(limits).map(|measure| (measure.key.clone(), quantity_of(measure))).collect()
+}
+
+pub fn without_zeros(mut amounts: Limits) -> Limits {
+    amounts.retain(|_, quantity| !quantity.amount.is_zero());
+    amounts
+}
+
 /// The lowest limit on each resource, over several sets of limits that all apply.
 pub fn tightest<'a>(all: impl Iterator<Item = &'a Limits>) -> Limits {
     let mut lowest = Limits::new();
@@ -158,6 +170,17 @@ pub struct Budget {
     pub allocated: Resources,
     pub observed_generation: i64,
     pub conditions: Vec<Condition>,
+}
+
+impl Budget {
+    /// The total. While the spec is invalid, the keys of what is allocated stand in, with zeros.
+    pub fn hard(&self) -> Limits {
+        let stand_in = |(key, _): (&Name, Amount)| (key.clone(), customary(key, Amount::ZERO));
+        match &self.terms {
+            Ok(terms) => terms.hard.clone(),
+            Err(_) => self.allocated.iter().map(stand_in).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

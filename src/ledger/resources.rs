@@ -1,6 +1,6 @@
 //! Amounts by resource name, and what the names mean.
 
-use super::Name;
+use super::{Limits, Name};
 use crate::quantity::{Amount, Format, Quantity};
 
 /// Amounts sorted by name. A missing name is zero and zeros aren't kept, so equal means equal by
@@ -62,6 +62,11 @@ impl Resources {
         self.iter().map(|(name, amount)| (name.clone(), change(name, amount))).collect()
     }
 
+    /// The amounts in the formats that people use for them, where no limit gives one.
+    pub fn customary(&self) -> Limits {
+        self.iter().map(|(name, amount)| (name.clone(), customary(name, amount))).collect()
+    }
+
     fn place_of(&self, resource: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(name, _)| str::cmp(name, resource))
     }
@@ -107,8 +112,7 @@ pub fn is_bytes(resource: &str) -> bool {
     matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
 }
 
-/// `amount` in the format that people use for `resource`, where no limit gives one.
-pub fn customary(resource: &str, amount: Amount) -> Quantity {
+pub(super) fn customary(resource: &str, amount: Amount) -> Quantity {
     amount.with_format(if is_bytes(resource) { Format::Binary } else { Format::Decimal })
 }
 
