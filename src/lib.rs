@@ -3,11 +3,19 @@
 //! `docs/architecture.md` describes the modules. They are public for the binary, the tests and the
 //! benchmarks, and are not a stable library interface.
 
+pub mod admission;
 pub mod api;
+pub mod apiserver;
+pub mod app;
+pub mod cli;
+pub mod controllers;
 pub mod ingest;
 pub mod karmada;
 pub mod ledger;
+pub mod metrics;
+pub mod net;
 pub mod quantity;
+pub mod report;
 pub mod selector;
 pub mod view;
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::budget_crd::amounts_schema;
 use crate::ledger::{
-    Budget, Condition, Grant, GrantState, Identity, Limits, Name, Resources, Terms, in_formats_of,
-    measured_resource, without_zeros,
+    Budget, Condition, Grant, GrantState, Identity, Limits, Name, Resources, Terms, by_value,
+    in_formats_of, measured_resource, without_zeros,
 };
 use crate::quantity::{Amount, Quantity};
 use crate::selector::{LabelRequirement, LabelSelector, Operator};
@@ -167,12 +167,8 @@ impl Amounts {
     }
 
     fn recorded(&self) -> Resources {
-        by_value(self.parse("status").unwrap_or_default())
+        by_value(&self.parse("status").unwrap_or_default())
     }
-}
-
-fn by_value(limits: Limits) -> Resources {
-    limits.into_iter().map(|(key, quantity)| (key, quantity.amount)).collect()
 }
 
 impl QuotaBudget {
@@ -231,13 +227,13 @@ impl BudgetSpec {
             if wish.len() > hard.len() {
                 return Err(format!("the override for {namespace} has a key that hard lacks"));
             }
-            overrides.insert(namespace.clone(), by_value(wish));
+            overrides.insert(namespace.clone(), by_value(&wish));
         }
         let selector = self
             .namespace_selector
             .parse()
             .map_err(|error| format!("namespaceSelector: {error}"))?;
-        Ok(Terms { selector, hard, default: by_value(default), overrides })
+        Ok(Terms { selector, hard, default: by_value(&default), overrides })
     }
 }
 
@@ -255,7 +251,9 @@ impl Selector {
                 (ExpressionOperator::Exists, true) => Operator::Exists,
                 (ExpressionOperator::DoesNotExist, true) => Operator::DoesNotExist,
                 _ => {
-                    return Err("In and NotIn need values, and the other operators take none".into());
+                    return Err(
+                        "In and NotIn need values, and the other operators take none".into()
+                    );
                 }
             };
             requirements.push(LabelRequirement::new(key, operator)?);

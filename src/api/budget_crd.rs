@@ -1,11 +1,9 @@
 //! The CustomResourceDefinition of QuotaBudget, generated from its Rust type.
 
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::QuotaBudget;
+use super::{QuotaBudget, inline_schemas};
 
 /// Each key is repeated in every row of the status.
 const MOST_KEYS: usize = 8;
@@ -25,17 +23,7 @@ pub(super) fn amounts_schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub fn budget_crd() -> Value {
-    let settings = SchemaSettings::openapi3().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    // The API server would write a schema's defaults into users' objects.
-    let settings = settings.with_transform(RecursiveTransform(|schema: &mut Schema| {
-        schema.remove("default");
-        schema.remove("title");
-    }));
-    let mut schema = settings.into_generator().into_root_schema_for::<QuotaBudget>().to_value();
-
+    let mut schema = inline_schemas(QuotaBudget::json_schema);
     let rule = |rule: &str, message: &str| json!({"rule": rule, "message": message});
     let spec = &mut schema["properties"]["spec"];
     spec["x-kubernetes-validations"] = json!([

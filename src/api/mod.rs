@@ -7,6 +7,7 @@ mod cells;
 mod cluster_usage;
 mod object;
 mod quota_usage;
+mod schema;
 mod table;
 mod workload_usage;
 
@@ -17,6 +18,7 @@ pub use cells::list_amounts;
 pub use cluster_usage::{ClusterState, ClusterUsageStatus};
 pub use object::{Kind, Metadata, Object, Status};
 pub use quota_usage::{QuotaState, QuotaUsageStatus, Share, Warning, WarningReason};
+pub use schema::inline_schemas;
 pub use table::{Cell, Column};
 pub use workload_usage::{Workload, WorkloadCluster, WorkloadState, WorkloadUsageStatus};
 

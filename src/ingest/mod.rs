@@ -5,7 +5,6 @@ mod watch;
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 
 use crate::api::QuotaBudget;
@@ -64,7 +63,12 @@ pub fn namespaces() -> Feed<Identity> {
     Feed::new(Resource::of::<k8s_openapi::api::core::v1::Namespace>(), karmada::read_identity)
 }
 
+/// One object of any kind, with every field that it has.
+pub fn json(resource: Resource, key: Key) -> Feed<serde_json::Value> {
+    Feed::new(resource, karmada::read_typed).within(key)
+}
+
 /// One of Kubernetes' own objects, whole.
-pub fn object<K: k8s_openapi::Metadata<Ty = ObjectMeta> + DeserializeOwned>(key: Key) -> Feed<K> {
+pub fn object<K: k8s_openapi::Resource + DeserializeOwned>(key: Key) -> Feed<K> {
     Feed::new(Resource::of::<K>(), karmada::read_typed).within(key)
 }

@@ -92,6 +92,11 @@ impl UpstreamError {
         matches!(self, Self::Refused { code, .. } if *code == status.as_u16())
     }
 
+    /// Whether the same request may work a moment later.
+    pub fn may_pass(&self) -> bool {
+        !matches!(self, Self::Refused { code: ..429, .. } | Self::Unreadable(_))
+    }
+
     /// The error and what to do about it, for a request about `resource`.
     pub fn with_cure(&self, resource: Resource) -> String {
         let cure = match self {

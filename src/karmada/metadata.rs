@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde::de::{DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -189,7 +188,7 @@ impl Condition<'_> {
 }
 
 /// Why an object can't be decoded, without the position: that differs between a list and an event.
-pub(super) fn unreadable(error: &serde_json::Error) -> String {
+pub fn unreadable(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
     format!("it is unreadable: {}", clipped(cause))
@@ -201,9 +200,7 @@ pub fn read_identity(json: &str) -> Versioned<Identity> {
     Ok((metadata.identity()?, metadata.version()))
 }
 
-/// Reads one of Kubernetes' own objects whole.
-pub fn read_typed<K: k8s_openapi::Metadata<Ty = ObjectMeta> + DeserializeOwned>(
-    json: &str,
-) -> Versioned<K> {
+/// Reads an object whole.
+pub fn read_typed<K: DeserializeOwned>(json: &str) -> Versioned<K> {
     Ok((serde_json::from_str(json)?, Metadata::of(json)?.version()))
 }

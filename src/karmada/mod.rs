@@ -11,7 +11,7 @@ mod tests;
 pub use binding::{has_same_amounts, read_binding};
 pub use client::{ConfigError, Resource, Upstream, UpstreamError};
 pub use cluster::read_cluster;
-pub use metadata::{Versioned, read_identity, read_typed};
+pub use metadata::{Versioned, read_identity, read_typed, unreadable};
 pub use quota::{read_quota, status_patch};
 
 pub const BINDINGS: Resource =

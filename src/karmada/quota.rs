@@ -10,7 +10,7 @@ use super::BUDGETS;
 use super::metadata::{
     Amounts, Metadata, Text, Versioned, clipped, parse_amounts, parse_uid, unreadable,
 };
-use crate::ledger::{Limits, Name, Quota, StoredAmounts, StoredStatus};
+use crate::ledger::{Fault, Limits, Name, Quota, StoredAmounts, StoredStatus};
 use crate::quantity::{Amount, Quantity};
 
 #[derive(Default, Deserialize)]
@@ -57,7 +57,7 @@ pub fn read_quota(json: &str) -> Versioned<Quota> {
     let metadata = Metadata::of(json)?;
     let mut faults = Vec::new();
     let object = serde_json::from_str(json).unwrap_or_else(|error| {
-        faults.push(unreadable(&error));
+        faults.push(Fault { key: None, cause: unreadable(&error) });
         Object::default()
     });
     let spec = object.spec.unwrap_or_default();
@@ -83,12 +83,15 @@ pub fn read_quota(json: &str) -> Versioned<Quota> {
     Ok((quota, metadata.version()))
 }
 
-fn limits(amounts: &Amounts<'_>, what: &str, faults: &mut Vec<String>) -> Limits {
+fn limits(amounts: &Amounts<'_>, what: &str, faults: &mut Vec<Fault>) -> Limits {
     let mut limits = Limits::new();
     for (key, quantity) in parse_amounts(amounts) {
         match quantity.and_then(sane) {
             Ok(quantity) => drop(limits.insert(key.into(), quantity)),
-            Err(error) => faults.push(format!("its {what} of {}, {error}", clipped(key))),
+            Err(error) => faults.push(Fault {
+                key: Some(key.into()),
+                cause: format!("its {what} of {}, {error}", clipped(key)),
+            }),
         }
     }
     limits

@@ -16,7 +16,7 @@ pub struct Freshness {
 }
 
 impl Freshness {
-    pub(super) fn note<T>(&mut self, change: &Change<T>) {
+    pub fn note<T>(&mut self, change: &Change<T>) {
         match change {
             Change::CurrentAsOf(time) => {
                 self.as_of = self.as_of.max(Some(*time));

@@ -67,8 +67,15 @@ pub struct Quota {
     /// By cluster.
     pub assignments: BTreeMap<Name, Limits>,
     /// What had to be left out of the spec.
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     pub stored: StoredStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The key whose limit is at fault, if it is one.
+    pub key: Option<Name>,
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -111,6 +118,10 @@ pub fn in_formats_of(limits: &Limits, amounts: &Resources) -> Limits {
     let quantity_of =
         |measure: Measure<'_>| amounts.get(measure.resource).with_format(measure.hard.format);
     measures(limits).map(|measure| (measure.key.clone(), quantity_of(measure))).collect()
+}
+
+pub fn by_value(amounts: &Limits) -> Resources {
+    amounts.iter().map(|(key, quantity)| (key.clone(), quantity.amount)).collect()
 }
 
 pub fn without_zeros(mut amounts: Limits) -> Limits {

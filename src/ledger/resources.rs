@@ -58,6 +58,11 @@ impl Resources {
         greater
     }
 
+    /// The lesser amount of each resource.
+    pub fn min(&self, other: &Self) -> Self {
+        self.map(|name, amount| amount.min(other.get(name)))
+    }
+
     pub fn map(&self, change: impl Fn(&Name, Amount) -> Amount) -> Self {
         self.iter().map(|(name, amount)| (name.clone(), change(name, amount))).collect()
     }

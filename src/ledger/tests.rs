@@ -11,7 +11,7 @@ pub fn limits(amounts: &[(&str, &str)]) -> Limits {
 }
 
 pub fn resources(amounts: &[(&str, &str)]) -> Resources {
-    limits(amounts).into_iter().map(|(key, quantity)| (key, quantity.amount)).collect()
+    by_value(&limits(amounts))
 }
 
 pub fn demand(request: &[(&str, &str)], clusters: &[(&str, i64)]) -> Demand {

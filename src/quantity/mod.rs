@@ -140,3 +140,13 @@ impl schemars::JsonSchema for Quantity {
         schemars::json_schema!({"type": "string"})
     }
 }
+
+/// Reads a duration as Go's flags and the `timeout` parameter spell it: `500ms`, `1m30s`, `0`.
+pub fn parse_duration(text: &str) -> Result<std::time::Duration, String> {
+    let signed = if text == "0" { "0s" } else { text }.parse::<k8s_openapi::jiff::SignedDuration>();
+    let duration = signed.ok().and_then(|signed| signed.try_into().ok());
+    // Go's durations end at 292 years; much longer ones would overflow a deadline.
+    let duration =
+        duration.filter(|duration: &std::time::Duration| duration.as_nanos() <= i64::MAX as u128);
+    duration.ok_or_else(|| format!("{text:?} is not a duration such as 500ms, 30s or 5m"))
+}

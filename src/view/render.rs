@@ -1,5 +1,7 @@
 //! Ledger to status. The API, metrics and `report` all show what these functions return.
 
+use std::collections::BTreeSet;
+
 use uuid::Uuid;
 
 use super::warnings::warnings;
@@ -10,9 +12,9 @@ use crate::api::{
 };
 use crate::ledger::{
     Account, Binding, Bindings, Budget, GrantState, Identity, Key, Ledger, Limits, Name, Namespace,
-    Quota, Resources, Totals, in_formats_of, tightest, without_zeros,
+    Quota, Resources, Totals, by_value, in_formats_of, tightest, without_zeros,
 };
-use crate::quantity::Amount;
+use crate::quantity::{Amount, Format};
 
 const NEAR_LIMIT_PERCENT: i64 = 90;
 
@@ -41,7 +43,7 @@ pub fn quota_figures(ledger: &Ledger, account: &Account, totals: &Totals) -> Quo
     status
 }
 
-pub fn state_of(used: Amount, hard: Amount) -> QuotaState {
+fn state_of(used: Amount, hard: Amount) -> QuotaState {
     match used.percent_of(hard) {
         _ if used > hard => QuotaState::Exceeded,
         // A ban that is kept says nothing about how full the quota is.
@@ -72,6 +74,34 @@ fn cluster_rows(quota: &Quota, totals: &Totals) -> Vec<Share> {
         })
     });
     rows.collect()
+}
+
+/// Where a quota's stored status isn't its spec and `used`: the field, its value and the true one.
+pub fn status_differences<'a>(
+    quota: &'a Quota,
+    used: &'a Limits,
+) -> impl Iterator<Item = [String; 3]> {
+    const ABSENT: &str = "<none>";
+    let maps = [
+        ("overallUsed", &quota.stored.used, used),
+        ("overall", &quota.stored.overall, &quota.hard),
+    ];
+    maps.into_iter().flat_map(|(map, stored, truth)| {
+        let keys = BTreeSet::from_iter(stored.keys().chain(truth.keys()));
+        keys.into_iter().filter_map(move |key| {
+            let truth = truth.get(key);
+            let stored = match stored.get(key) {
+                None if map == "overallUsed" && truth?.amount.is_zero() => return None,
+                None => ABSENT.into(),
+                Some(None) => "<unreadable>".into(),
+                Some(stored) if *stored == truth.map(|truth| truth.amount) => return None,
+                Some(Some(stored)) => stored
+                    .with_format(truth.map_or(Format::Decimal, |truth| truth.format))
+                    .to_string(),
+            };
+            Some([format!("{map}.{key}"), stored, truth.map_or(ABSENT.into(), ToString::to_string)])
+        })
+    })
 }
 
 pub(super) fn quota_usage(ledger: &Ledger, key: &Key) -> Option<Object> {
@@ -132,16 +162,29 @@ pub fn shares_on<'a>(
     })
 }
 
+/// What is used and what is assigned, over all of a cluster's shares.
+pub fn cluster_totals<'a>(
+    shares: impl Iterator<Item = (&'a Name, &'a Resources, Limits)>,
+) -> [Resources; 2] {
+    let [mut all_used, mut all_assigned] = <[Resources; 2]>::default();
+    for (_, used, assigned) in shares {
+        all_used.add_all(used);
+        all_assigned.add_all(&by_value(&assigned));
+    }
+    [all_used, all_assigned]
+}
+
 pub(super) fn cluster_usage(ledger: &Ledger, key: &Key) -> Option<Object> {
     let cluster = ledger.cluster(&key.name);
     if cluster.is_none() && ledger.users_of(&key.name).next().is_none() {
         return None;
     }
-    let (mut all_used, mut all_assigned) = (Resources::default(), Resources::default());
-    let namespaces = shares_on(ledger, &key.name).map(|(name, used, assigned)| {
-        all_used.add_all(used);
-        assigned.iter().for_each(|(resource, limit)| all_assigned.add(resource, limit.amount));
-        Share { name: name.clone(), used: used.customary(), assigned }
+    let shares: Vec<_> = shares_on(ledger, &key.name).collect();
+    let [all_used, all_assigned] = cluster_totals(shares.iter().cloned());
+    let namespaces = shares.into_iter().map(|(name, used, assigned)| Share {
+        name: name.clone(),
+        used: used.customary(),
+        assigned,
     });
     let status = ClusterUsageStatus {
         state: match cluster {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use super::render::status_differences;
 use crate::api::{STAMPED_QUOTA, Warning, WarningReason, list_amounts};
 use crate::karmada::HANDOVER_FLAGS;
 use crate::ledger::{
@@ -29,10 +30,12 @@ pub(super) fn warnings(ledger: &Ledger, account: &Account, totals: &Totals) -> V
     warn(
         WarningReason::InvalidQuota,
         faults
-            .map(|fault| format!("Part of the quota is left out: {fault}. Correct its spec."))
+            .map(|fault| {
+                format!("Part of the quota is left out: {}. Correct its spec.", fault.cause)
+            })
             .collect(),
     );
-    if account.is_drifting() {
+    if account.is_drifting() && !quota.stores(&account.used(&totals.used)) {
         warn(WarningReason::StatusDrift, vec![drift(account, totals)]);
     }
     if *quota.identity.key.name == *STAMPED_QUOTA {
@@ -119,19 +122,12 @@ fn invalid_bindings(bindings: &Bindings) -> Vec<String> {
 }
 
 fn drift(account: &Account, totals: &Totals) -> String {
-    let quota = &account.quota;
     let used = account.used(&totals.used);
-    let differences = used.iter().filter_map(|(key, used)| match quota.stored.used.get(key) {
-        Some(None) => Some(format!("{key} is stored as an unreadable value but {used} is used")),
-        Some(Some(stored)) if *stored != used.amount => Some(format!(
-            "{key} is stored as {} but {used} is used",
-            stored.with_format(used.format)
-        )),
-        None if !used.amount.is_zero() => Some(format!("{key} is not stored but {used} is used")),
-        _ => None,
-    });
+    let differences = status_differences(&account.quota, &used);
+    let differences =
+        differences.map(|[field, stored, truth]| format!("{field} is {stored} instead of {truth}"));
     format!(
         "The quota's stored status is wrong: {}. Run quotaview's status controller, and start karmada-controller-manager with {HANDOVER_FLAGS}.",
-        some_of(differences).unwrap_or_else(|| "its keys or limits differ from the spec".into()),
+        some_of(differences).unwrap_or_default(),
     )
 }

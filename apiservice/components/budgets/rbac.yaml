@@ -10,7 +10,7 @@ rules:
   verbs: [list, watch]
 - apiGroups: [budget.quotaview.io]
   resources: [quotabudgets/status]
-  verbs: [patch]
+  verbs: [update]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [list, watch]

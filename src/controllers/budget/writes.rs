@@ -1,0 +1,65 @@
+//! A plan's steps as requests.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::plan::QuotaWrite;
+use crate::api::{BudgetStatus, STAMPED_QUOTA};
+use crate::karmada::{BUDGETS, QUOTAS, Upstream, UpstreamError};
+use crate::ledger::Budget;
+
+pub async fn send(
+    upstream: &Upstream,
+    budget: Option<&Budget>,
+    write: &QuotaWrite,
+) -> Result<(), UpstreamError> {
+    let owners = Value::from_iter(budget.map(|budget| {
+        json!({
+            "apiVersion": BUDGETS.api_version,
+            "kind": BUDGETS.kind,
+            "name": budget.identity.key.name,
+            "uid": budget.identity.uid.to_string(),
+            "controller": true,
+        })
+    }));
+    // The uid keeps a write from reaching another quota of the same name. A resourceVersion would
+    // also let a busy namespace's status writes keep a repair out.
+    let (method, path, body) = match write {
+        QuotaWrite::Create { namespace, limits } => {
+            let metadata = json!({"name": STAMPED_QUOTA, "ownerReferences": owners});
+            let quota = json!({"apiVersion": QUOTAS.api_version, "kind": QUOTAS.kind, "metadata": metadata, "spec": {"overall": limits}});
+            (Method::POST, QUOTAS.collection(namespace), quota)
+        }
+        QuotaWrite::Restamp { quota, limits } => {
+            let keys = quota
+                .hard
+                .keys()
+                .chain(quota.faults.iter().filter_map(|fault| fault.key.as_ref()))
+                .chain(limits.keys());
+            let overall: BTreeMap<_, _> = keys.map(|key| (key, limits.get(key))).collect();
+            let metadata =
+                json!({"uid": quota.identity.uid.to_string(), "ownerReferences": owners});
+            let patch = json!({"metadata": metadata, "spec": {"overall": overall, "staticAssignments": null}});
+            (Method::PATCH, QUOTAS.object(&quota.identity.key), patch)
+        }
+        QuotaWrite::Delete(quota) => {
+            let options = json!({"preconditions": {"uid": quota.identity.uid.to_string()}});
+            (Method::DELETE, QUOTAS.object(&quota.identity.key), options)
+        }
+    };
+    upstream.write(method, &path, &body).await.map(drop)
+}
+
+/// Stores `budget`'s status, unless the budget has changed since it was read.
+pub async fn record(upstream: &Upstream, budget: &Budget) -> Result<(), UpstreamError> {
+    let key = &budget.identity.key;
+    let body = json!({
+        "apiVersion": BUDGETS.api_version,
+        "kind": BUDGETS.kind,
+        "metadata": {"name": key.name, "resourceVersion": budget.version.to_string()},
+        "status": BudgetStatus::of(budget),
+    });
+    upstream.write(Method::PUT, &BUDGETS.status(key), &body).await.map(drop)
+}

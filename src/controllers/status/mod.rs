@@ -1,0 +1,263 @@
+//! Keeps `overall` and `overallUsed` of every quota in step with the ledger.
+
+mod events;
+mod guard;
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use http::{Method, StatusCode};
+use parking_lot::Mutex;
+
+use self::events::Note;
+use self::guard::{Guard, Reading, Turn};
+use super::Context;
+use super::queue::{Outcome, Queue};
+use crate::karmada::{HANDOVER_FLAGS, QUOTAS, UpstreamError, read_quota, status_patch};
+use crate::ledger::{Key, Ledger, Limits, Name, Quota, Touch, by_value};
+use crate::view::Listener;
+
+const REVIEW_PERIOD: Duration = Duration::from_millis(250);
+const STALE_RETRY: Duration = Duration::from_secs(1);
+
+struct StatusController {
+    context: &'static Context,
+    queue: Queue<Key>,
+    /// Locked after the ledger.
+    guard: Mutex<Guard>,
+    /// Whether the guard has turned a quota away that is no longer in the queue.
+    held_back: AtomicBool,
+    exceeded: Mutex<HashSet<Key>>,
+    failing: Mutex<HashSet<Key>>,
+}
+
+/// A quota and what the ledger says of it, at one moment.
+struct Look {
+    quota: Arc<Quota>,
+    used: Limits,
+    due: Limits,
+}
+
+impl Look {
+    fn at(ledger: &Ledger, key: &Key) -> Option<Self> {
+        let (account, totals) =
+            ledger.account(key).filter(|(account, _)| !account.quota.identity.deleting)?;
+        Some(Self {
+            quota: account.quota.clone(),
+            used: account.used(&totals.used),
+            due: account.due(&totals.used),
+        })
+    }
+
+    fn reading(&self) -> Reading {
+        Reading { stored: self.quota.stored.used_by_value(), computed: by_value(&self.used) }
+    }
+}
+
+pub async fn run(context: &'static Context) -> Infallible {
+    context.until(|ledger| ledger.inputs.have_synced()).await;
+    let controller = Arc::new(StatusController {
+        context,
+        queue: Queue::new(),
+        guard: Mutex::default(),
+        held_back: AtomicBool::new(false),
+        // What stored status shows has been told already, by whoever led before.
+        exceeded: Mutex::new(
+            context
+                .store
+                .read()
+                .quotas()
+                .filter(|quota| stores_excess(quota))
+                .map(|quota| quota.identity.key.clone())
+                .collect(),
+        ),
+        failing: Mutex::default(),
+    });
+    let listening = controller.clone();
+    let listener: Arc<Listener> = Arc::new(move |ledger, touch| listening.notice(ledger, touch));
+    context.store.listen(&listener);
+    // The last leader's writes looked like reservations to us. This also queues every quota.
+    context.store.update(Ledger::forget_reservation_history);
+
+    let work = controller
+        .queue
+        .work("status", context.backoff, &context.metrics.queues, |key| controller.reconcile(key));
+    tokio::select! {
+        never = work => never,
+        never = controller.review_guard() => never,
+        never = recount(context) => never,
+    }
+}
+
+fn stores_excess(quota: &Quota) -> bool {
+    let overall = &quota.stored.overall;
+    overall.iter().any(|(key, limit)| limit.is_some_and(|limit| quota.stored.used_of(key) > limit))
+}
+
+impl StatusController {
+    fn notice(&self, ledger: &Ledger, touch: &Touch) {
+        match touch {
+            Touch::Quota(key) => self.queue.add(key),
+            Touch::ForeignStatus { before, after } => {
+                let key = &after.identity.key;
+                if let Some(look) = Look::at(ledger, key) {
+                    self.guard.lock().saw_foreign_write(
+                        key,
+                        &before.stored,
+                        &after.stored,
+                        &by_value(&look.used),
+                        Instant::now(),
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+
+    async fn reconcile(&self, key: Key) -> Outcome {
+        match self.look(&key).await {
+            Ok(look) if look.quota.stores(&look.due) => {
+                self.failing.lock().remove(&key);
+                self.tell_of_excess(&look).await;
+                return Outcome::Unchanged;
+            }
+            Ok(_) => {}
+            Err(outcome) => return outcome,
+        }
+        if !self.guard.lock().may_write(&key, Instant::now()) {
+            self.held_back.store(true, Ordering::Relaxed);
+            return Outcome::Unchanged;
+        }
+        self.context.throttle.wait().await;
+        // Much may have changed during the wait.
+        match self.look(&key).await {
+            Ok(look) if !look.quota.stores(&look.due) => self.write(&key, look).await,
+            Ok(_) => Outcome::Wait(Duration::ZERO),
+            Err(outcome) => outcome,
+        }
+    }
+
+    /// The quota as it is now, unless it must be left alone for the moment.
+    async fn look(&self, key: &Key) -> Result<Look, Outcome> {
+        let now = Instant::now();
+        let look = {
+            let ledger = self.context.store.read();
+            ledger.inputs.check(now).map_err(|_| Outcome::Wait(STALE_RETRY))?;
+            Look::at(&ledger, key)
+        };
+        let Some(look) = look else {
+            self.guard.lock().forget(key);
+            self.exceeded.lock().remove(key);
+            self.failing.lock().remove(key);
+            return Err(Outcome::Unchanged);
+        };
+        let turn = self.guard.lock().judge(key, &look.reading(), now);
+        match turn {
+            Turn::Proceed => Ok(look),
+            Turn::Wait(delay) => Err(Outcome::Wait(delay)),
+            Turn::StoodDown => {
+                let message = format!(
+                    "Something undoes every write to FederatedResourceQuota status, as a default Karmada install does, so quotaview now tries only every five minutes. Start karmada-controller-manager with {HANDOVER_FLAGS}."
+                );
+                tracing::warn!("{message}");
+                self.context.metrics.stood_down.set(1);
+                events::record(self.context, &look.quota, Note::StoodDown, &message).await;
+                Err(Outcome::Wait(Duration::ZERO))
+            }
+        }
+    }
+
+    async fn write(&self, key: &Key, look: Look) -> Outcome {
+        if !self.guard.lock().begin_write(
+            key,
+            look.reading().stored,
+            by_value(&look.due),
+            Instant::now(),
+        ) {
+            return Outcome::Wait(Duration::ZERO);
+        }
+        let patch = status_patch(&look.quota, &look.due);
+        let answer = self.context.upstream.write(Method::PATCH, &QUOTAS.status(key), &patch).await;
+        let error = match answer
+            .and_then(|body| Ok::<_, UpstreamError>(read_quota(&String::from_utf8_lossy(&body))?.0))
+        {
+            Ok(written) => {
+                self.context.store.update(|ledger, now| {
+                    ledger.status_written(look.quota.stamp.version, written, now)
+                });
+                self.failing.lock().remove(key);
+                self.tell_of_excess(&look).await;
+                return Outcome::Written;
+            }
+            Err(error) => error,
+        };
+        self.guard.lock().write_failed(key);
+        if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) {
+            return Outcome::Conflict;
+        }
+        if self.failing.lock().insert(key.clone()) {
+            let message = format!("Cannot write the status: {}", error.with_cure(QUOTAS));
+            tracing::warn!(quota = %key, "{message}");
+            events::record(self.context, &look.quota, Note::WriteFailed, &message).await;
+        }
+        Outcome::Failed
+    }
+
+    async fn tell_of_excess(&self, Look { quota, used, .. }: &Look) {
+        let key = &quota.identity.key;
+        let excess = used.iter().find(|(limit, used)| used.amount > quota.hard[*limit].amount);
+        let (note, message) = match excess {
+            Some((limit, used)) if self.exceeded.lock().insert(key.clone()) => (
+                Note::Exceeded,
+                format!("Usage of {limit} is {used}, above the limit of {}.", quota.hard[limit]),
+            ),
+            None if self.exceeded.lock().remove(key) => {
+                (Note::Recovered, "Usage is within all limits again.".into())
+            }
+            _ => return,
+        };
+        events::record(self.context, quota, note, &message).await;
+    }
+
+    async fn review_guard(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(REVIEW_PERIOD).await;
+            let (has_room, stood_down) = {
+                let mut guard = self.guard.lock();
+                (guard.review(Instant::now()), guard.has_stood_down())
+            };
+            if self.context.metrics.stood_down.set(stood_down.into()) == 1 && !stood_down {
+                tracing::info!("status writes are no longer undone, so they resume");
+            }
+            if has_room && self.held_back.swap(false, Ordering::Relaxed) {
+                self.context
+                    .store
+                    .read()
+                    .quotas()
+                    .for_each(|quota| self.queue.add(&quota.identity.key));
+            }
+        }
+    }
+}
+
+/// Checks the running totals against the bindings, one namespace at a time.
+async fn recount(context: &Context) -> Infallible {
+    if context.recount_period.is_zero() {
+        return std::future::pending().await;
+    }
+    loop {
+        tokio::time::sleep(context.recount_period).await;
+        let namespaces: Vec<Name> =
+            context.store.read().namespaces().map(|(name, _)| name.clone()).collect();
+        for namespace in namespaces {
+            if context.store.update(|ledger, now| ledger.recount(&namespace, now)) {
+                context.metrics.recount_differences.inc();
+                tracing::error!(%namespace, "a recount corrected the running totals; please report this as a bug");
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+}

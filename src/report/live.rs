@@ -1,0 +1,59 @@
+//! Reads the objects from an API server.
+
+use std::io::{IsTerminal, stderr};
+
+use super::{Options, Records, ReportError};
+use crate::ingest::{self, Feed};
+use crate::karmada::Upstream;
+use crate::ledger::Key;
+
+pub(super) async fn read(options: &Options) -> Result<Records, ReportError> {
+    let upstream =
+        Upstream::connect(options.kubeconfig.as_deref(), options.context.clone()).await?;
+    // Someone with rights in one namespace can read only that.
+    let scope = Key::new(options.namespace.as_deref().unwrap_or_default(), "");
+    let mut records = Records {
+        quotas: list(&upstream, ingest::quotas().within(scope.clone())).await?,
+        bindings: list(&upstream, ingest::bindings().within(scope)).await?,
+        ..Records::default()
+    };
+    match options.resource.plural {
+        "clusterusages" => match list(&upstream, ingest::clusters()).await {
+            Ok(clusters) => records.clusters = clusters,
+            Err(error) => {
+                records.notes.push(format!("Warning: cluster states are unknown: {error}"))
+            }
+        },
+        "budgetusages" => records.budgets = list(&upstream, ingest::budgets()).await?,
+        // Budgets only add a warning here, and most readers have none or can't list them.
+        "quotausages" => {
+            records.budgets = list(&upstream, ingest::budgets()).await.unwrap_or_default()
+        }
+        _ => {}
+    }
+    Ok(records)
+}
+
+async fn list<T>(upstream: &Upstream, feed: Feed<T>) -> Result<Vec<T>, ReportError> {
+    let show = |progress: std::fmt::Arguments<'_>| {
+        if stderr().is_terminal() {
+            eprint!("\r\x1b[K{progress}");
+        }
+    };
+    let (plural, mut count) = (feed.resource.plural, 0);
+    show(format_args!("Reading {plural}"));
+    let each_page = |page: &mut [T]| {
+        count += page.len();
+        show(format_args!("Reading {plural}: {count}"));
+    };
+    let listed = feed.list(upstream, each_page).await;
+    show(format_args!(""));
+    listed.map(|(records, _)| records).map_err(|error| {
+        match error.is(http::StatusCode::FORBIDDEN) {
+            true => ReportError::Upstream(format!(
+                "{error}. Ask for the right to list {plural}, or pass -n with a namespace of yours"
+            )),
+            false => ReportError::Upstream(error.with_cure(feed.resource)),
+        }
+    })
+}
