@@ -30,22 +30,16 @@ pub fn objects() -> Vec<Value> {
             .on("oregon", 2)
             .build(),
         // NearLimit.
-        quota("payments", "compute", &size("16", "32Gi"))
-            .labels(&[("team", "retail")])
-            .build(),
+        quota("payments", "compute", &size("16", "32Gi")).labels(&[("team", "retail")]).build(),
         binding("payments", "gateway-deployment")
             .request(&size("1500m", "2Gi"))
             .on("dublin", 5)
             .on("oregon", 5)
             .build(),
         // Full: every GPU is taken, and a workload waits for two more.
-        quota(
-            "research",
-            "compute",
-            &[("cpu", "64"), ("memory", "384Gi"), (GPU, "8")],
-        )
-        .labels(&[("team", "data")])
-        .build(),
+        quota("research", "compute", &[("cpu", "64"), ("memory", "384Gi"), (GPU, "8")])
+            .labels(&[("team", "data")])
+            .build(),
         binding("research", "inference-deployment")
             .request(&trainer)
             .on("oregon", 6)
@@ -58,9 +52,7 @@ pub fn objects() -> Vec<Value> {
             .blocked("compute", GPU, "10", "8")
             .build(),
         // Available, charged by components.
-        quota("analytics", "compute", &size("32", "128Gi"))
-            .labels(&[("team", "data")])
-            .build(),
+        quota("analytics", "compute", &size("32", "128Gi")).labels(&[("team", "data")]).build(),
         binding("analytics", "sessions-flinkdeployment")
             .workload("flink.apache.org/v1beta1", "FlinkDeployment", "sessions")
             .component("jobmanager", 1, &size("1", "2Gi"))
@@ -68,15 +60,7 @@ pub fn objects() -> Vec<Value> {
             .on("dublin", 0)
             .build(),
         // Exceeded, as after a limit is lowered. Bindings can't tell the number of pods.
-        quota(
-            "sandbox",
-            "compute",
-            &[("cpu", "4"), ("memory", "16Gi"), ("pods", "20")],
-        )
-        .build(),
-        binding("sandbox", "loadtest-deployment")
-            .request(&size("1", "512Mi"))
-            .on("lab", 6)
-            .build(),
+        quota("sandbox", "compute", &[("cpu", "4"), ("memory", "16Gi"), ("pods", "20")]).build(),
+        binding("sandbox", "loadtest-deployment").request(&size("1", "512Mi")).on("lab", 6).build(),
     ]
 }

@@ -28,10 +28,7 @@ Change something, and see the figures follow:
 
 fn main() -> ExitCode {
     // Cargo builds no binaries for an example, so this program doubles as quotaview.
-    if env::args_os()
-        .nth(1)
-        .is_some_and(|argument| argument == "serve")
-    {
+    if env::args_os().nth(1).is_some_and(|argument| argument == "serve") {
         return quotaview::cli::main();
     }
     // Installing blocks, so it comes while Ctrl-C still has its default effect.
@@ -43,12 +40,9 @@ fn main() -> ExitCode {
 /// Dropping the demo, at whatever step, ends its processes and removes its files.
 #[tokio::main(flavor = "current_thread")]
 async fn until_interrupted() {
-    let [mut interrupt, mut terminate, mut hangup] = [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ]
-    .map(|kind| signal(kind).expect("can't handle signals"));
+    let [mut interrupt, mut terminate, mut hangup] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
+            .map(|kind| signal(kind).expect("can't handle signals"));
     tokio::select! {
         // Ctrl-C reaches the children too, and their end isn't a failure.
         biased;

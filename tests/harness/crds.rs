@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{ControlPlane, PATIENCE, eventually};
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub(super) const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 impl ControlPlane {
     /// Installs those of Karmada's CRDs that are missing, and waits until they are served.
@@ -48,8 +48,8 @@ impl ControlPlane {
     }
 }
 
-fn stand_in(group: &str, version: &str, kind: &str, scope: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
+pub(super) fn stand_in(group: &str, version: &str, kind: &str, scope: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

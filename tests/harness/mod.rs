@@ -11,6 +11,7 @@ mod client;
 mod crds;
 mod eventually;
 pub mod install;
+mod karmada;
 mod kubectl;
 mod manifests;
 pub mod objects;
@@ -24,6 +25,7 @@ mod server;
 
 pub use client::{Client, Lines, Response};
 pub use eventually::{PATIENCE, eventually, eventually_eq};
+pub use karmada::karmada_bin;
 pub use pki::{Ca, Identity};
 pub use plane::{ControlPlane, FRONT_PROXY_NAME, Options};
 pub use port::Port;

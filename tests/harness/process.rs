@@ -13,12 +13,13 @@ use nix::unistd::{Pid, SysconfVar, sysconf};
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::{PATIENCE, eventually};
+use super::{PATIENCE, Port, eventually};
 
 /// A running program, killed on drop.
 pub struct Process {
     child: Mutex<Child>,
     log: PathBuf,
+    port: Option<Port>,
 }
 
 impl Process {
@@ -30,7 +31,18 @@ impl Process {
     fn spawn_split(mut command: Command, stdout: &Path, stderr: &Path) -> Self {
         let append = |path| File::options().create(true).append(true).open(path).unwrap();
         command.stdin(Stdio::null()).stdout(append(stdout)).stderr(append(stderr));
-        Self { child: Mutex::new(spawn_tied(command)), log: stderr.into() }
+        Self { child: Mutex::new(spawn_tied(command)), log: stderr.into(), port: None }
+    }
+
+    /// Keeps the port that it listens on reserved for as long as it runs.
+    pub fn holding(mut self, port: Port) -> Self {
+        self.port = Some(port);
+        self
+    }
+
+    /// The port given to `holding`.
+    pub fn held_port(&self) -> u16 {
+        self.port.as_ref().expect("it holds no port").number
     }
 
     pub fn pid(&self) -> u32 {
