@@ -35,7 +35,7 @@ impl ControlPlane {
         self.apply(json!({"resources": ["shipped/registration"], "patches": [patch]})).await;
 
         eventually(PATIENCE, "the APIService to be Available", async || {
-            let condition = self.get(API_SERVICE).await.1["status"]["conditions"][0].take();
+            let condition = self.get(API_SERVICE).await.1["status"]["conditions"][0].clone();
             if condition["status"] == "True" { Ok(()) } else { Err(condition) }
         })
         .await;
