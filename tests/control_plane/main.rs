@@ -3,5 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod dashboard;
 mod generated;
+mod monitoring;
 mod programs;
