@@ -4,6 +4,11 @@
 mod harness;
 
 mod dashboard;
+mod admission;
+mod budgets;
+mod contention;
 mod generated;
 mod monitoring;
 mod programs;
+mod reservations;
+mod status;

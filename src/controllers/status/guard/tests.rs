@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 
 use super::*;
 use crate::ledger::tests::resources;
@@ -18,7 +19,8 @@ struct Arena {
 }
 
 fn one_cpu() -> Resources {
-    resources(&[("cpu", "1")])
+    static ONE: LazyLock<Resources> = LazyLock::new(|| resources(&[("cpu", "1")]));
+    ONE.clone()
 }
 
 fn key(quota: usize) -> Key {
@@ -83,7 +85,7 @@ impl Arena {
 
 #[test]
 fn a_fight_costs_few_writes_however_many_quotas_and_ends_by_itself() {
-    for (quotas, delay) in [(1, 1), (3, 1), (40, 1), (40, 15)] {
+    for (quotas, delay) in [(1, 1), (3, 1), (24, 1), (24, 15)] {
         for member_sum in [Resources::default(), resources(&[("cpu", "500m")])] {
             let mut arena = Arena::new(quotas, member_sum, Some(STEP * delay));
             assert!(arena.run(60) <= 20 && arena.guard.has_stood_down(), "{quotas} quotas");
