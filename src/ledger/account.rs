@@ -66,11 +66,20 @@ impl Account {
         self.quota.measures().map(|measure| (measure.key.clone(), quantity_of(measure))).collect()
     }
 
+    /// Takes all that is stored above usage as reserved.
     pub(super) fn forget_history(&mut self, used: &Resources, now: Instant) {
-        let quota = &self.quota;
-        let fresh =
-            |measure: Measure<'_>| (measure.key.clone(), baseline(quota, measure, used, now));
-        self.reservations = quota.measures().map(fresh).collect();
+        self.reservations.clear();
+        self.tighten(used, now);
+    }
+
+    /// Does so only for the keys where that holds less than their history does.
+    pub(super) fn tighten(&mut self, used: &Resources, now: Instant) {
+        for measure in self.quota.measures() {
+            let fresh = baseline(&self.quota, measure, used, now);
+            if self.reservations.get(measure.key).is_none_or(|known| fresh.held() < known.held()) {
+                self.reservations.insert(measure.key.clone(), fresh);
+            }
+        }
     }
 
     /// Takes the next version of the quota. `ours` tells that the reconciler wrote it.

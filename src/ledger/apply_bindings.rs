@@ -35,12 +35,13 @@ impl Ledger {
         self.swap(name, old.as_deref(), new);
         let before = old.as_ref().map(|old| old.charge.used()).unwrap_or_default();
         let after = new.map(|new| new.charge.used());
-        for account in self.namespaces.entry(name.clone()).or_default().accounts.values_mut() {
-            account.binding_changed(&before, after.as_ref(), stamp, now);
-        }
         let placements = old.iter().chain(new).flat_map(|binding| &binding.charge.placements);
         self.clusters_changed(name, placements.map(|placement| &placement.cluster));
-        self.namespace_changed(name, now);
+        self.totals_changed(
+            name,
+            |account| account.binding_changed(&before, after.as_ref(), stamp, now),
+            now,
+        );
     }
 
     fn replace_bindings(&mut self, mut listed: Vec<SeenBinding>, now: Instant) {
@@ -88,7 +89,7 @@ impl Ledger {
         if changed {
             let clusters_after = clusters_of(self);
             self.clusters_changed(name, clusters_before.iter().chain(&clusters_after));
-            self.namespace_changed(name, now);
+            self.totals_changed(name, |_| {}, now);
         }
     }
 

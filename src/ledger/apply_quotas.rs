@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Account, Change, Direction, Key, Ledger, Namespace, Quota, Touch};
+use super::{Account, Change, Direction, Key, Ledger, Namespace, Quota, Resources, Touch};
 
 impl Ledger {
     pub fn apply_quotas(&mut self, change: Change<Quota>, now: Instant) {
@@ -30,30 +30,46 @@ impl Ledger {
     /// Takes the API server's answer to a status write that was conditional on `based_on`.
     pub fn status_written(&mut self, based_on: u64, written: Quota, now: Instant) {
         let key = written.identity.key.clone();
-        let namespace = self.namespaces.get_mut(&key.namespace);
-        let Some(account) = namespace.and_then(|namespace| namespace.accounts.get_mut(&key.name))
-        else {
-            return;
-        };
-        if account.quota.stamp.version == based_on {
+        if self.account(&key).is_some_and(|(account, _)| account.quota.stamp.version == based_on) {
             self.put_quota(written, true, now);
         } else if written.stamp.version != based_on {
             // The watch was quicker, and showed the write as anyone's.
-            account.disown(written.stamp.version);
-            self.namespace_changed(&key.namespace, now);
+            self.revise_account(&key, |account, _| account.disown(written.stamp.version), now);
         }
     }
 
-    /// After a gap in what was seen or written, all that is stored above usage may be reserved.
-    pub fn forget_reservation_history(&mut self, now: Instant) {
-        for Namespace { accounts, totals } in self.namespaces.values_mut() {
-            for account in accounts.values_mut() {
-                account.forget_history(&totals.used, now);
-                account.compare(&totals.used, now);
-                self.unsettled.insert(account.quota.identity.key.clone());
-                self.touched.push(Touch::Quota(account.quota.identity.key.clone()));
-            }
+    /// On becoming the leader. The last leader's writes looked like reservations, so history may
+    /// hold too much; but unlike stored status, it tells a late deletion from a reservation.
+    pub fn take_over(&mut self, now: Instant) {
+        self.revise_accounts(Account::tighten, now);
+    }
+
+    /// After a gap in what was seen.
+    pub(super) fn forget_reservation_history(&mut self, now: Instant) {
+        self.revise_accounts(Account::forget_history, now);
+    }
+
+    fn revise_accounts(&mut self, revise: fn(&mut Account, &Resources, Instant), now: Instant) {
+        for key in self.quota_keys() {
+            self.revise_account(&key, |account, used| revise(account, used, now), now);
         }
+    }
+
+    /// Changes one account, and notes what follows from that.
+    pub(super) fn revise_account(
+        &mut self,
+        key: &Key,
+        revise: impl FnOnce(&mut Account, &Resources),
+        now: Instant,
+    ) {
+        if let Some(Namespace { accounts, totals }) = self.namespaces.get_mut(&key.namespace)
+            && let Some(account) = accounts.get_mut(&key.name)
+        {
+            revise(account, &totals.used);
+            account.compare(&totals.used, now);
+            self.unsettled.insert(key.clone());
+        }
+        self.touched.push(Touch::Quota(key.clone()));
     }
 
     /// For a one-off report, which can't wait to see whether a difference lasts.
@@ -94,12 +110,12 @@ impl Ledger {
         let namespace = self.namespaces.get_mut(&key.namespace);
         if let Some(account) = namespace.and_then(|namespace| namespace.accounts.remove(&key.name))
         {
-            self.touched.push(Touch::Quota(key.clone()));
             self.quota_changed(key, Some(&account.quota), None, now);
         }
     }
 
     fn quota_changed(&mut self, key: &Key, old: Option<&Quota>, new: Option<&Quota>, now: Instant) {
+        let has_new_limits = old.map(|old| &old.hard) != new.map(|new| &new.hard);
         let [old, new] = [old, new].map(|quota| quota.map(|quota| &quota.assignments));
         if old != new {
             let [old, new] =
@@ -109,6 +125,9 @@ impl Ledger {
             old.clone().for_each(|cluster| totals.count_reference(cluster, Direction::Subtract));
             self.clusters_changed(&key.namespace, old.chain(new));
         }
-        self.namespace_changed(&key.namespace, now);
+        self.revise_account(key, |_, _| {}, now);
+        if has_new_limits {
+            self.room_changed(&key.namespace);
+        }
     }
 }

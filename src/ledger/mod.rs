@@ -183,7 +183,7 @@ impl Ledger {
             let clusters = stale.clusters.keys().chain(namespace.totals.clusters.keys());
             let clusters: Vec<_> = clusters.cloned().collect();
             self.clusters_changed(name, &clusters);
-            self.namespace_changed(name, now);
+            self.totals_changed(name, |_| {}, now);
         }
         differed
     }
@@ -198,17 +198,22 @@ impl Ledger {
         }
     }
 
-    /// Updates all that derives from a namespace's totals and limits.
-    fn namespace_changed(&mut self, name: &Name, now: Instant) {
-        let Some(Namespace { accounts, totals }) = self.namespaces.get_mut(name) else {
+    /// Updates all that derives from a namespace's totals. `revise` is called for each account.
+    fn totals_changed(&mut self, name: &Name, revise: impl Fn(&mut Account), now: Instant) {
+        let accounts =
+            self.namespace(name).into_iter().flat_map(|namespace| namespace.accounts.values());
+        for key in Vec::from_iter(accounts.map(|account| account.quota.identity.key.clone())) {
+            self.revise_account(&key, |account, _| revise(account), now);
+        }
+        self.room_changed(name);
+    }
+
+    /// Updates what a namespace's limits leave for blocked workloads, or drops it once it is empty.
+    fn room_changed(&mut self, name: &Name) {
+        let Some(Namespace { accounts, totals }) = self.namespaces.get(name) else {
             return;
         };
         self.touched.push(Touch::Namespace(name.clone()));
-        for account in accounts.values_mut() {
-            account.compare(&totals.used, now);
-            self.unsettled.insert(account.quota.identity.key.clone());
-            self.touched.push(Touch::Quota(account.quota.identity.key.clone()));
-        }
         let bindings = self.fleet.get(name);
         if bindings.is_none_or(Bindings::is_empty) {
             self.fleet.remove(name);

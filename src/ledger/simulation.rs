@@ -181,7 +181,7 @@ impl World {
             }
             1 => self.relist_bindings(),
             2 => self.relist_quotas(),
-            3 => self.ledger.forget_reservation_history(self.now()),
+            3 => self.ledger.take_over(self.now()),
             4 => self.binding_stream.lag = 600,
             5..20 => self.binding_stream.lag = self.random.u64(0..15),
             20..35 => self.quota_stream.lag = self.random.u64(0..4),

@@ -149,6 +149,33 @@ fn a_reservation_on_a_new_quota_comes_on_top_of_earlier_usage() {
 }
 
 #[test]
+fn a_new_leader_frees_a_deletion_at_once_but_keeps_a_reservation() {
+    let (mut ledger, now) = (Ledger::default(), Instant::now());
+    let web = || seen("n", "web", demand(ONE_CPU, &[("a", 5)]), 9);
+    ledger.apply_bindings(Change::Applied(web()), now);
+    for (used, version) in [("5", 2), ("6", 3)] {
+        ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, &[("cpu", used)], version)), now);
+    }
+    ledger.apply_bindings(Change::Deleted(web()), now);
+    ledger.take_over(now);
+    assert_eq!(due_cpus(&ledger), "1");
+}
+
+#[test]
+fn a_quota_event_touches_no_other_quota() {
+    let (mut ledger, now) = (Ledger::default(), Instant::now());
+    let mut other = quota("n", TEN_CPUS, &[], 1);
+    other.identity.key.name = "other".into();
+    ledger.apply_quotas(Change::Applied(other), now);
+    ledger.take_touched();
+    ledger.apply_quotas(Change::Applied(quota("n", ONE_CPU, &[], 2)), now);
+    assert_eq!(
+        ledger.take_touched(),
+        [Touch::Quota(Key::new("n", "compute")), Touch::Namespace("n".into())]
+    );
+}
+
+#[test]
 fn drift_shows_after_a_reservations_life_and_ends_with_the_repair() {
     let (mut ledger, start) = (Ledger::default(), Instant::now());
     ledger

@@ -3,12 +3,14 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
-mod dashboard;
 mod admission;
 mod budgets;
 mod contention;
+mod dashboard;
+mod faults;
 mod generated;
 mod monitoring;
 mod programs;
 mod reservations;
+mod side_by_side;
 mod status;

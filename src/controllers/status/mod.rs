@@ -79,8 +79,8 @@ pub async fn run(context: &'static Context) -> Infallible {
     let listening = controller.clone();
     let listener: Arc<Listener> = Arc::new(move |ledger, touch| listening.notice(ledger, touch));
     context.store.listen(&listener);
-    // The last leader's writes looked like reservations to us. This also queues every quota.
-    context.store.update(Ledger::forget_reservation_history);
+    // This also queues every quota.
+    context.store.update(Ledger::take_over);
 
     let work = controller
         .queue

@@ -1,6 +1,7 @@
 //! Writers that race for a quota, and a watch that sees the most they ever stored.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -23,19 +24,32 @@ pub struct Churn {
 
 impl Churn {
     pub fn start(plane: &ControlPlane, namespace: &'static str, writers: u64) -> Self {
+        Self::scaling_within(plane, namespace, writers, 1..4)
+    }
+
+    pub fn without_scale_downs(
+        plane: &ControlPlane,
+        namespace: &'static str,
+        writers: u64,
+    ) -> Self {
+        Self::scaling_within(plane, namespace, writers, 3..4)
+    }
+
+    fn scaling_within(
+        plane: &ControlPlane,
+        namespace: &'static str,
+        writers: u64,
+        sizes: Range<i64>,
+    ) -> Self {
         let mut churn = Self {
             stop: CancellationToken::new(),
             writers: JoinSet::new(),
             stored: Arc::default(),
         };
         for seed in 0..writers {
-            churn.writers.spawn(write(
-                plane.admin.clone(),
-                namespace,
-                seed,
-                churn.stop.clone(),
-                churn.stored.clone(),
-            ));
+            let (admin, stop, stored) =
+                (plane.admin.clone(), churn.stop.clone(), churn.stored.clone());
+            churn.writers.spawn(write(admin, namespace, seed, sizes.clone(), stop, stored));
         }
         churn
     }
@@ -61,6 +75,7 @@ async fn write(
     admin: Client,
     namespace: &str,
     seed: u64,
+    scaled_sizes: Range<i64>,
     stop: CancellationToken,
     stored: Arc<AtomicUsize>,
 ) {
@@ -68,16 +83,24 @@ async fn write(
     let mut random = fastrand::Rng::with_seed(seed);
     while !stop.is_cancelled() {
         let name = format!("writer-{seed}-{}", random.u8(0..3));
-        let (path, count) = (binding_path(namespace, &name), random.i64(1..4));
+        let path = binding_path(namespace, &name);
         let is_stored =
             admin.send(Method::GET, &path, "").await.is_ok_and(|found| found.code == 200);
         let answer = match (is_stored, random.u8(0..3)) {
             (false, _) => {
-                let binding = cpus(namespace, &name, count);
+                let binding = cpus(namespace, &name, random.i64(1..4));
                 admin.send(Method::POST, &objects::collection(&binding), binding.to_string()).await
             }
             (true, 0) => admin.send(Method::DELETE, &path, "").await,
-            (true, _) => patcher.send(Method::PATCH, &path, scaled_to(count).to_string()).await,
+            (true, _) => {
+                patcher
+                    .send(
+                        Method::PATCH,
+                        &path,
+                        scaled_to(random.i64(scaled_sizes.clone())).to_string(),
+                    )
+                    .await
+            }
         };
         stored.fetch_add(answer.is_ok_and(|answer| answer.code < 300).into(), Ordering::Relaxed);
         tokio::time::sleep(Duration::from_millis(random.u64(10..60))).await;
