@@ -151,6 +151,17 @@ fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
+/// The root cause alone wouldn't say which of the files that a kubeconfig names is at fault.
+fn all_causes(error: &dyn Error) -> String {
+    let text = error.to_string();
+    // Later lines are a parser's excerpt of the file, which may hold credentials.
+    let own = text.lines().next().unwrap_or_default();
+    match error.source().map(all_causes) {
+        Some(deeper) if !own.contains(&deeper) => format!("{own}: {deeper}"),
+        _ => own.to_owned(),
+    }
+}
+
 #[derive(Clone)]
 pub struct Upstream(kube::Client);
 
@@ -176,8 +187,7 @@ impl Upstream {
             origin: kubeconfig.map_or("in KUBECONFIG or ~/.kube/config".into(), |path| {
                 path.display().to_string()
             }),
-            // A parser's excerpt of the file may hold credentials.
-            cause: root_cause(&*error).lines().next().unwrap_or_default().to_owned(),
+            cause: all_causes(&*error),
         })
     }
 
