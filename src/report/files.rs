@@ -61,6 +61,8 @@ fn yaml_options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
+        // kubectl doesn't quote a string such as 1e999, and one tenant's mustn't fail the whole dump.
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
         // A dump is as large as its fleet. The bounds on nesting and aliases stay.
         budget: serde_saphyr::budget! {
             max_reader_input_bytes: None,
@@ -117,6 +119,9 @@ impl Records {
             self.clusters.push(head.read(&ingest::clusters(), json)?);
         } else if head.is(karmada::BUDGETS)? {
             self.budgets.push(head.read(&ingest::budgets(), json)?);
+        } else if kind == "Status" && head.api_version.as_deref() == Some("v1") {
+            // A pipeline whose request failed must not pass.
+            return Err("found the Status of a failed request in place of objects".into());
         } else if kind == "List" {
             return Err("found a List inside a List; pass each as a document of its own".into());
         }
