@@ -137,12 +137,17 @@ fn print_aligned<R: Iterator<Item = Vec<String>>>(
 
 /// Tenants choose some names, and must not be able to steer the reader's terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    // The marks that reorder text, or break a line, without being control characters.
+    let steers = |character: char| {
+        character.is_control()
+            || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(steers) {
         return text.into();
     }
     text.chars()
         .map(|character| {
-            if character.is_control() {
+            if steers(character) {
                 character.escape_default().to_string()
             } else {
                 character.into()
