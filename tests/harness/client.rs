@@ -75,7 +75,8 @@ impl Client {
     /// Adds a header to every request. A name may be given several times.
     pub fn header(&self, name: &str, value: &str) -> Self {
         let mut client = self.clone();
-        client.headers.append(name.parse::<HeaderName>().unwrap(), value.try_into().unwrap());
+        let value = value.as_bytes().try_into().unwrap();
+        client.headers.append(name.parse::<HeaderName>().unwrap(), value);
         client
     }
 
