@@ -3,22 +3,22 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod access;
 mod admission;
 mod budgets;
 mod contention;
-mod access;
 mod dashboard;
 mod faults;
 mod generated;
 mod ingest;
 mod monitoring;
 mod programs;
-mod reservations;
-mod side_by_side;
-mod status;
 mod quotausages;
 mod reference;
 mod report;
+mod reservations;
 mod sample;
+mod side_by_side;
 mod startup;
+mod status;
 mod views;
