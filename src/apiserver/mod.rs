@@ -41,7 +41,7 @@ use self::watch::Watches;
 use crate::api::{GROUP, VERSION};
 use crate::karmada::Upstream;
 use crate::ledger::Key;
-use crate::net::{Peer, Request, Response};
+use crate::net::{Body, Peer, Request, Response};
 use crate::quantity::parse_duration;
 use crate::view::{CacheCounters, Store, View};
 
@@ -133,6 +133,10 @@ impl ApiServer {
             answer.unwrap_or_else(|_| Err(ApiError::timeout("the request did not finish in time")))
         };
         let mut response = answer.await.unwrap_or_else(ApiError::into_response);
+        // Over HTTP/2, hyper would send it, which clients take for a protocol error.
+        if head.method == Method::HEAD {
+            *response.body_mut() = Body::default();
+        }
 
         let headers = response.headers_mut();
         headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
@@ -178,7 +182,7 @@ impl ApiServer {
             representation,
             path_and_query: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
         };
-        match target.verb {
+        let response = match target.verb {
             "get" => {
                 self.reader
                     .get(
@@ -190,12 +194,7 @@ impl ApiServer {
             }
             "list" => {
                 self.reader
-                    .list(
-                        read(),
-                        options::filter(info, target)?,
-                        ListOptions::parse(&info.query)?,
-                        slot,
-                    )
+                    .list(read(), options::filter(info, target)?, ListOptions::parse(&info.query)?)
                     .await
             }
             _ => Ok(self.watches.start(
@@ -203,9 +202,9 @@ impl ApiServer {
                 representation,
                 options::filter(info, target)?,
                 WatchOptions::parse(&info.query)?,
-                slot,
             )),
-        }
+        };
+        Ok(response?.map(|body| body.occupying(slot)))
     }
 
     /// Authenticates and authorizes the request, and finds it a place among those in flight.

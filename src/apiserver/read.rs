@@ -9,7 +9,6 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, VARY};
-use tokio::sync::SemaphorePermit;
 
 use super::encode::{ListMetadata, ListWriter, now, respond};
 use super::error::ApiError;
@@ -110,13 +109,11 @@ impl Reader {
         Ok(encoded.unwrap_or_else(|never| match *never {}).into_response(representation))
     }
 
-    /// A long list keeps `slot` until it is sent.
     pub async fn list(
         &self,
         read: Read,
         filter: Filter,
         options: ListOptions,
-        slot: Option<SemaphorePermit<'static>>,
     ) -> Result<Response, ApiError> {
         let Read { view, representation, .. } = read;
         let (snapshot, token) = self.locate(view, options.source).await?;
@@ -133,7 +130,7 @@ impl Reader {
                         self.retain(view, snapshot).await;
                     }
                     let (sender, stream) = Body::channel();
-                    tokio::spawn(page.stream(body, representation.gzip, sender, slot));
+                    tokio::spawn(page.stream(body, representation.gzip, sender));
                     return Ok(with_encoding(
                         respond(representation.syntax.content_type(), stream),
                         representation.gzip,
@@ -296,7 +293,6 @@ impl Page {
         mut chunk: Vec<u8>,
         gzip: bool,
         sender: BodySender,
-        _slot: Option<SemaphorePermit<'static>>,
     ) -> Result<(), Gone> {
         let mut gzip = gzip.then(|| GzEncoder::new(Vec::new(), Compression::fast()));
         let mut is_last = false;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -72,7 +71,6 @@ impl Watches {
         representation: Representation,
         filter: Filter,
         options: WatchOptions,
-        slot: Option<SemaphorePermit<'static>>,
     ) -> Response {
         let asked = options.version.unwrap_or_default();
         let start =
@@ -110,7 +108,6 @@ impl Watches {
             // A reader that has gone needs no word of it.
             watch.run(subscription, snapshot).await.ok();
             self.open.dec();
-            drop(slot);
         });
         respond(JSON, body)
     }

@@ -2,22 +2,24 @@
 
 use std::any::Any;
 use std::pin::Pin;
-use std::task::{Context, Poll};
-use std::time::Duration;
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
-use tokio::sync::mpsc;
+use tokio::sync::{SemaphorePermit, mpsc};
 
-/// A reader that takes nothing for this long is given up.
-const SLOWEST_READER: Duration = Duration::from_secs(30);
+use super::patience::wait_for_reader;
+
+/// hyper buffers a frame of any size, so only small ones show whether the reader keeps up.
+const LARGEST_FRAME: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct Body {
-    whole: Bytes,
+    unsent: Bytes,
     /// `None` in the channel is the proper end. Without it, the response is aborted.
     stream: Option<mpsc::Receiver<Option<Bytes>>>,
-    _guard: Option<Box<dyn Any + Send>>,
+    slot: Option<SemaphorePermit<'static>>,
+    guard: Option<Box<dyn Any + Send>>,
 }
 
 /// The other side stopped reading, or stopped writing before the end.
@@ -28,31 +30,59 @@ pub struct Gone;
 pub struct BodySender(mpsc::Sender<Option<Bytes>>);
 
 impl Body {
-    /// A body that holds one chunk at a time, so a slow reader slows its writer.
+    /// A body that queues one chunk at a time, so a slow reader slows its writer.
     pub fn channel() -> (BodySender, Self) {
         let (sender, stream) = mpsc::channel(1);
-        (BodySender(sender), Self { stream: Some(stream), ..Self::default() })
+        let mut body = Self::default();
+        body.stream = Some(stream);
+        (BodySender(sender), body)
     }
 
-    /// Keeps `guard` until the body has been sent or abandoned.
-    pub(super) fn holding(self, guard: impl Any + Send) -> Self {
-        Self { _guard: Some(Box::new(guard)), ..self }
+    /// Counts against a limit until the body has been sent or abandoned.
+    pub fn occupying(mut self, slot: Option<SemaphorePermit<'static>>) -> Self {
+        self.slot = slot;
+        self
+    }
+
+    /// Keeps `guard` for as long.
+    pub(super) fn holding(mut self, guard: impl Any + Send) -> Self {
+        self.guard = Some(Box::new(guard));
+        self
+    }
+
+    fn poll_data(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Gone>>> {
+        while self.unsent.is_empty() {
+            let Some(stream) = &mut self.stream else {
+                return Poll::Ready(None);
+            };
+            match ready!(stream.poll_recv(context)).ok_or(Gone)? {
+                Some(chunk) => self.unsent = chunk,
+                None => self.stream = None,
+            }
+        }
+        Poll::Ready(Some(Ok(self.unsent.split_to(self.unsent.len().min(LARGEST_FRAME)))))
+    }
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        wait_for_reader(false);
     }
 }
 
 impl<T: Into<Bytes>> From<T> for Body {
     fn from(whole: T) -> Self {
-        Self { whole: whole.into(), stream: None, _guard: None }
+        Self { unsent: whole.into(), stream: None, slot: None, guard: None }
     }
 }
 
 impl BodySender {
     pub async fn send(&self, chunk: impl Into<Bytes>) -> Result<(), Gone> {
-        self.0.send_timeout(Some(chunk.into()), SLOWEST_READER).await.map_err(|_| Gone)
+        self.0.send(Some(chunk.into())).await.map_err(|_| Gone)
     }
 
     pub async fn finish(self) -> Result<(), Gone> {
-        self.0.send_timeout(None, SLOWEST_READER).await.map_err(|_| Gone)
+        self.0.send(None).await.map_err(|_| Gone)
     }
 
     pub async fn reader_left(&self) {
@@ -68,23 +98,19 @@ impl hyper::body::Body for Body {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Gone>>> {
-        let chunk = match &mut self.stream {
-            Some(stream) => stream.poll_recv(context).map(|chunk| chunk.ok_or(Gone).transpose()),
-            None => Poll::Ready(
-                Some(std::mem::take(&mut self.whole)).filter(|whole| !whole.is_empty()).map(Ok),
-            ),
-        };
-        chunk.map_ok(Frame::data)
+        let data = self.poll_data(context);
+        wait_for_reader(data.is_ready());
+        data.map_ok(Frame::data)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.stream.is_none() && self.whole.is_empty()
+        self.stream.is_none() && self.unsent.is_empty()
     }
 
     fn size_hint(&self) -> SizeHint {
         match self.stream {
             Some(_) => SizeHint::default(),
-            None => SizeHint::with_exact(self.whole.len() as u64),
+            None => SizeHint::with_exact(self.unsent.len() as u64),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::TryFutureExt;
 use hyper::body::Incoming;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 
+use super::patience::{StreamExecutor, while_read};
 use super::{Body, Peer, ServingCertificate};
 
 /// Carries its connection's `Arc<Peer>` as an extension.
@@ -65,12 +66,12 @@ impl Listener {
             match accepted {
                 Ok(_) if connections.len() >= MOST_CONNECTIONS => {}
                 Ok((stream, _)) => {
-                    connections.spawn(serve_connection(
+                    connections.spawn(while_read(serve_connection(
                         stream,
                         self.acceptor.clone(),
                         service.clone(),
                         stop.child_token(),
-                    ));
+                    )));
                 }
                 Err(error) => {
                     // Most likely out of file descriptors, which takes a while to change.
@@ -153,8 +154,8 @@ async fn serve_connection<S>(
     }
 }
 
-fn protocols() -> Builder<TokioExecutor> {
-    let mut builder = Builder::new(TokioExecutor::new());
+fn protocols() -> Builder<StreamExecutor> {
+    let mut builder = Builder::new(StreamExecutor);
     builder
         .http1()
         .timer(TokioTimer::new())

@@ -2,6 +2,7 @@
 
 mod body;
 mod listener;
+mod patience;
 mod peer;
 mod tls;
 
