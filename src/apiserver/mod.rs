@@ -40,7 +40,7 @@ use self::trust::LiveTrust;
 use self::watch::Watches;
 use crate::api::{GROUP, VERSION};
 use crate::karmada::Upstream;
-use crate::ledger::Key;
+use crate::ledger::{Key, Unavailable};
 use crate::net::{Body, Peer, Request, Response};
 use crate::quantity::parse_duration;
 use crate::view::{CacheCounters, Store, View};
@@ -216,8 +216,14 @@ impl ApiServer {
         target: Option<&Target<'_>>,
     ) -> Result<Slot, ApiError> {
         const SUPERUSERS: &str = "system:masters";
-        let credentials =
-            authentication::credentials(&self.trust.current().unwrap_or_default(), peer, headers);
+        let trust = match self.trust.current() {
+            // A 401 would reach the user, and blame credentials that are fine.
+            None if peer.has_certificate() && !health::is_probe(&info.path) => {
+                return Err(Unavailable::NotSynced("client CAs").into());
+            }
+            trust => trust.unwrap_or_default(),
+        };
+        let credentials = authentication::credentials(&trust, peer, headers);
         let is_proxied = matches!(credentials, Credentials::Proxied(_));
         let is_probe = health::is_probe(&info.path);
         // However busy we are, the kubelet's and the aggregator's probes must get through.
