@@ -208,7 +208,7 @@ async fn edits_are_undone_and_what_is_someone_elses_is_left_alone() {
     let invalid = json!({"spec": {"namespaceDefault": {"cpu": "5"}, "namespaceSelector": {"matchLabels": {"no spaces": "x"}}}});
     plane.edit(&format!("{BUDGETS}/young"), invalid).await;
     eventually_eq(PATIENCE, "the reason", "InvalidSpec", async || {
-        plane.get(&format!("{BUDGETS}/young")).await.1["status"]["conditions"][0]["reason"].take()
+        plane.get(&format!("{BUDGETS}/young")).await.1["status"]["conditions"][0]["reason"].clone()
     })
     .await;
     assert_eq!(stamped(&plane).await, "a=2 both=1 foreign=50");

@@ -102,7 +102,7 @@ async fn karmadas_scheduler_marks_a_binding_that_we_deny() {
 
     let condition = eventually(PATIENCE, "a condition", async || {
         let condition =
-            plane.get(&objects::path(&binding)).await.1["status"]["conditions"][0].take();
+            plane.get(&objects::path(&binding)).await.1["status"]["conditions"][0].clone();
         if condition["reason"] == "QuotaExceeded" { Ok(condition) } else { Err(condition) }
     })
     .await;

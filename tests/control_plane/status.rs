@@ -199,6 +199,11 @@ async fn it_stands_down_from_a_write_fight_and_names_the_flags() {
                 .unwrap();
         }
     }));
+    let last = quota_path("team-9", "compute");
+    eventually_eq(PATIENCE, "the rival's status", "9", async || {
+        plane.get(&last).await.1["status"]["overall"]["cpu"].clone()
+    })
+    .await;
     let server = quotaview(&plane).start().await;
 
     let status = eventually(PATIENCE, "a warning", async || {

@@ -6,7 +6,6 @@ mod guard;
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http::{Method, StatusCode};
@@ -28,8 +27,6 @@ struct StatusController {
     queue: Queue<Key>,
     /// Locked after the ledger.
     guard: Mutex<Guard>,
-    /// Whether the guard has turned a quota away that is no longer in the queue.
-    held_back: AtomicBool,
     exceeded: Mutex<HashSet<Key>>,
     failing: Mutex<HashSet<Key>>,
 }
@@ -53,7 +50,12 @@ impl Look {
     }
 
     fn reading(&self) -> Reading {
-        Reading { stored: self.quota.stored.used_by_value(), computed: by_value(&self.used) }
+        let status = &self.quota.stored;
+        let stored = status.used_by_value();
+        // We store zeros, and Karmada doesn't.
+        let has_zeros = status.used.len() > stored.iter().count();
+        let looks_reset = !status.overall.is_empty() && !has_zeros && stored == status.member_sum;
+        Reading { stored, computed: by_value(&self.used), looks_reset }
     }
 }
 
@@ -63,7 +65,6 @@ pub async fn run(context: &'static Context) -> Infallible {
         context,
         queue: Queue::new(),
         guard: Mutex::default(),
-        held_back: AtomicBool::new(false),
         // What stored status shows has been told already, by whoever led before.
         exceeded: Mutex::new(
             context
@@ -124,12 +125,9 @@ impl StatusController {
                 self.tell_of_excess(&look).await;
                 return Outcome::Unchanged;
             }
-            Ok(_) => {}
+            Ok(look) if self.guard.lock().may_write(&key, &look.reading(), Instant::now()) => {}
+            Ok(_) => return Outcome::Unchanged,
             Err(outcome) => return outcome,
-        }
-        if !self.guard.lock().may_write(&key, Instant::now()) {
-            self.held_back.store(true, Ordering::Relaxed);
-            return Outcome::Unchanged;
         }
         self.context.throttle.wait().await;
         // Much may have changed during the wait.
@@ -171,12 +169,8 @@ impl StatusController {
     }
 
     async fn write(&self, key: &Key, look: Look) -> Outcome {
-        if !self.guard.lock().begin_write(
-            key,
-            look.reading().stored,
-            by_value(&look.due),
-            Instant::now(),
-        ) {
+        if !self.guard.lock().begin_write(key, look.reading(), by_value(&look.due), Instant::now())
+        {
             return Outcome::Wait(Duration::ZERO);
         }
         let patch = status_patch(&look.quota, &look.due);
@@ -225,20 +219,14 @@ impl StatusController {
     async fn review_guard(&self) -> Infallible {
         loop {
             tokio::time::sleep(REVIEW_PERIOD).await;
-            let (has_room, stood_down) = {
+            let (released, stood_down) = {
                 let mut guard = self.guard.lock();
                 (guard.review(Instant::now()), guard.has_stood_down())
             };
             if self.context.metrics.stood_down.set(stood_down.into()) == 1 && !stood_down {
                 tracing::info!("status writes are no longer undone, so they resume");
             }
-            if has_room && self.held_back.swap(false, Ordering::Relaxed) {
-                self.context
-                    .store
-                    .read()
-                    .quotas()
-                    .for_each(|quota| self.queue.add(&quota.identity.key));
-            }
+            released.iter().for_each(|key| self.queue.add(key));
         }
     }
 }

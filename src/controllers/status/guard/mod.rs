@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use crate::ledger::{Key, Resources, StoredStatus};
 
-/// How long a binding gets to explain a suspect write, and how long ours must last to be trusted.
+/// How long a binding gets to explain a suspect write, and an ordinary write of ours must last.
 const SETTLE: Duration = Duration::from_secs(1);
-const QUIET: Duration = Duration::from_secs(2);
+/// How long a write must last where a rival seems to have been. It may be a busy one.
+const PROOF: Duration = Duration::from_secs(8);
 /// An overwrite later than this after our write isn't an answer to it.
 const ANSWER_WINDOW: Duration = Duration::from_secs(10);
 const STRIKE_LIFE: Duration = Duration::from_secs(60);
@@ -21,12 +22,16 @@ const STRIKES_TO_STAND_DOWN: usize = 5;
 /// so there will be few writes to learn from.
 const STRIKES_FOR_MEMBER_SUM: usize = 3;
 const PROBE_PERIOD: Duration = Duration::from_secs(5 * 60);
-const DOUBT: Mode = Mode::Doubting { first_writes: 4, repairs: 8 };
+/// By [`Risk`]. With the writes in flight when doubt begins, they stay below 20.
+const RATIONS: [u8; 3] = [4, 4, 7];
+const DOUBT: Mode = Mode::Doubting { rations: RATIONS };
 
 /// A quota's `overallUsed` and its computed usage, by key.
 pub struct Reading {
     pub stored: Resources,
     pub computed: Resources,
+    /// Whether its status is just what a default Karmada install would leave.
+    pub looks_reset: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -37,17 +42,20 @@ pub enum Turn {
     StoodDown,
 }
 
+/// What a write goes over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Risk {
+    Ordinary,
+    Reset,
+    /// An overwrite that we have seen happen.
+    Repair,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mode {
     Trusting,
-    /// With the writes that are left.
-    Doubting {
-        first_writes: u8,
-        repairs: u8,
-    },
-    StoodDown {
-        next_probe: Instant,
-    },
+    Doubting { rations: [u8; 3] },
+    StoodDown { next_probe: Instant },
 }
 
 /// Our run of writes to one quota that nobody has undone.
@@ -56,10 +64,10 @@ struct Attempt {
     written: Resources,
     first: Instant,
     last: Instant,
-    /// Whether it repaired an overwrite.
-    is_repair: bool,
-    /// Whether it used up one of the few writes that doubt or standing down allows.
-    was_rationed: bool,
+    /// Of the run's first write.
+    risk: Risk,
+    /// The ration that its last write used up.
+    spent: Option<Risk>,
 }
 
 struct Suspect {
@@ -70,26 +78,31 @@ struct Suspect {
 
 pub struct Guard {
     mode: Mode,
-    /// Whether any write has lasted since the start or the last fight.
-    proven: bool,
+    /// Whether an ordinary write has lasted, with no overwrite since.
+    ordinary_writes_last: bool,
+    /// Whether we were trusting, with no overwrite since.
+    had_trust: bool,
     attempts: HashMap<Key, Attempt>,
     suspects: HashMap<Key, Suspect>,
     /// When each quota was found to be overwritten, until it is repaired.
     overwritten: HashMap<Key, Instant>,
     last_overwrite: Option<Instant>,
     strikes: Vec<Instant>,
+    held_back: HashMap<Key, Risk>,
 }
 
 impl Default for Guard {
     fn default() -> Self {
         Self {
             mode: DOUBT,
-            proven: false,
+            ordinary_writes_last: false,
+            had_trust: false,
             attempts: HashMap::new(),
             suspects: HashMap::new(),
             overwritten: HashMap::new(),
             last_overwrite: None,
             strikes: Vec::new(),
+            held_back: HashMap::new(),
         }
     }
 }
@@ -141,76 +154,102 @@ impl Guard {
             return Turn::Proceed;
         }
         self.overwritten.insert(key.clone(), now);
-        self.last_overwrite = Some(now);
+        (self.last_overwrite, self.ordinary_writes_last, self.had_trust) =
+            (Some(now), false, false);
         // One overwrite may be an accident. An overwritten repair is not.
         let strikes = match self.attempts.remove(key) {
             Some(_) if restores_member_sum => STRIKES_FOR_MEMBER_SUM,
-            Some(attempt) => attempt.is_repair.into(),
+            Some(attempt) => (attempt.risk == Risk::Repair).into(),
             None => 0,
         };
         self.strikes.extend(std::iter::repeat_n(now, strikes));
         if self.has_stood_down() || self.strikes.len() < STRIKES_TO_STAND_DOWN {
             return Turn::Proceed;
         }
-        *self =
-            Self { mode: Mode::StoodDown { next_probe: now + PROBE_PERIOD }, ..Self::default() };
+        self.mode = Mode::StoodDown { next_probe: now + PROBE_PERIOD };
+        self.attempts.clear();
         Turn::StoodDown
     }
 
-    pub fn may_write(&self, key: &Key, now: Instant) -> bool {
+    /// Whether the quota may be written now. If not, [`Guard::review`] says when.
+    pub fn may_write(&mut self, key: &Key, reading: &Reading, now: Instant) -> bool {
+        let risk = self.risk_of(key, reading);
+        let allowed = self.allows(key, risk, now);
+        if !allowed {
+            self.held_back.insert(key.clone(), risk);
+        }
+        allowed
+    }
+
+    fn risk_of(&self, key: &Key, reading: &Reading) -> Risk {
+        match reading.looks_reset {
+            _ if self.overwritten.contains_key(key) => Risk::Repair,
+            true => Risk::Reset,
+            false => Risk::Ordinary,
+        }
+    }
+
+    fn allows(&self, key: &Key, risk: Risk, now: Instant) -> bool {
         match self.mode {
             Mode::Trusting => true,
-            Mode::Doubting { repairs, .. } if self.overwritten.contains_key(key) => repairs > 0,
-            Mode::Doubting { first_writes, .. } => first_writes > 0 || self.is_lasting(key),
+            Mode::Doubting { rations } => self.is_free(key, risk) || rations[risk as usize] > 0,
             Mode::StoodDown { next_probe } => now >= next_probe,
         }
     }
 
-    /// Whether a write to this quota stands, so that an overwrite of it would be seen at once.
-    fn is_lasting(&self, key: &Key) -> bool {
-        self.last_overwrite.is_none() && self.suspects.is_empty() && self.attempts.contains_key(key)
+    /// Whether a write needs no ration while there is doubt.
+    fn is_free(&self, key: &Key, risk: Risk) -> bool {
+        let follows_a_standing_write = self.attempts.contains_key(key) && self.strikes.is_empty();
+        risk == Risk::Ordinary
+            && self.suspects.is_empty()
+            && (self.ordinary_writes_last || follows_a_standing_write)
     }
 
-    /// Books a write of `written` over `replaced`, if one is allowed.
+    /// Books a write of `written`, if one is allowed.
     pub fn begin_write(
         &mut self,
         key: &Key,
-        replaced: Resources,
+        reading: Reading,
         written: Resources,
         now: Instant,
     ) -> bool {
-        if !self.may_write(key, now) {
+        if !self.may_write(key, &reading, now) {
             return false;
         }
-        let is_repair = self.overwritten.remove(key).is_some();
-        let was_rationed =
-            self.mode != Mode::Trusting && (self.has_stood_down() || !self.is_lasting(key));
-        match &mut self.mode {
-            Mode::Doubting { repairs, .. } if is_repair => *repairs -= 1,
-            Mode::Doubting { first_writes, .. } if was_rationed => *first_writes -= 1,
-            Mode::StoodDown { next_probe } => *next_probe = now + PROBE_PERIOD,
-            _ => {}
-        }
-        let first = self.attempts.get(key).map_or(now, |attempt| attempt.first);
+        let risk = self.risk_of(key, &reading);
+        let is_free = self.is_free(key, risk);
+        let spent = match &mut self.mode {
+            Mode::Doubting { rations } if !is_free => {
+                rations[risk as usize] -= 1;
+                Some(risk)
+            }
+            Mode::StoodDown { next_probe } => {
+                *next_probe = now + PROBE_PERIOD;
+                Some(risk)
+            }
+            _ => None,
+        };
+        self.overwritten.remove(key);
+        let (first, risk) =
+            self.attempts.get(key).map_or((now, risk), |attempt| (attempt.first, attempt.risk));
         self.attempts.insert(
             key.clone(),
-            Attempt { replaced, written, first, last: now, is_repair, was_rationed },
+            Attempt { replaced: reading.stored, written, first, last: now, risk, spent },
         );
         true
     }
 
     /// A write that wasn't stored shows nothing, and costs nothing.
     pub fn write_failed(&mut self, key: &Key) {
-        let Some(attempt) = self.attempts.remove(key).filter(|attempt| attempt.was_rationed) else {
+        let Some(Attempt { spent: Some(risk), last, .. }) = self.attempts.remove(key) else {
             return;
         };
-        if attempt.is_repair {
-            self.overwritten.insert(key.clone(), attempt.last);
+        if risk == Risk::Repair {
+            self.overwritten.insert(key.clone(), last);
         }
         match &mut self.mode {
-            Mode::Doubting { repairs, .. } if attempt.is_repair => *repairs += 1,
-            Mode::Doubting { first_writes, .. } => *first_writes += 1,
-            Mode::StoodDown { next_probe } => *next_probe = attempt.last + ANSWER_WINDOW,
+            Mode::Doubting { rations } => rations[risk as usize] += 1,
+            Mode::StoodDown { next_probe } => *next_probe = last + ANSWER_WINDOW,
             Mode::Trusting => {}
         }
     }
@@ -220,32 +259,43 @@ impl Guard {
         self.overwritten.remove(key);
     }
 
-    /// Lets time pass. Returns whether a quota that was turned away should try again.
-    pub fn review(&mut self, now: Instant) -> bool {
+    /// Lets time pass. Returns the quotas that were held back and should try again.
+    pub fn review(&mut self, now: Instant) -> Vec<Key> {
         self.strikes.retain(|strike| now < *strike + STRIKE_LIFE);
         self.overwritten.retain(|_, found| now < *found + STRIKE_LIFE);
         self.attempts.retain(|key, attempt| {
             now < attempt.last + ANSWER_WINDOW || self.suspects.contains_key(key)
         });
-        self.last_overwrite = self.last_overwrite.filter(|last| now < *last + QUIET);
-        let is_calm = self.last_overwrite.is_none()
-            && !self.suspects.keys().any(|key| self.attempts.contains_key(key));
-        let has_lasted = |time| self.attempts.values().any(|attempt| now >= attempt.first + time);
-        match self.mode {
-            Mode::Doubting { first_writes, .. } if is_calm => {
-                let is_false_alarm =
-                    self.proven && self.suspects.is_empty() && self.strikes.is_empty();
-                if is_false_alarm || has_lasted(SETTLE) {
-                    (self.mode, self.proven) = (Mode::Trusting, true);
-                } else if first_writes == 0 && self.attempts.is_empty() {
-                    // Nothing is under way that could end the doubt.
-                    self.mode = DOUBT;
+        let is_answered = self.suspects.keys().any(|key| self.attempts.contains_key(key));
+        let is_calm_for =
+            |time| !is_answered && self.last_overwrite.is_none_or(|last| now >= last + time);
+        let lasted =
+            |time| self.attempts.values().filter(move |attempt| now >= attempt.first + time);
+        let has_proof = is_calm_for(PROOF)
+            && lasted(PROOF).any(|attempt| attempt.risk != Risk::Ordinary || self.has_stood_down());
+        // A rival that is at work answers each repair well within twice this time.
+        self.ordinary_writes_last |=
+            is_calm_for(2 * SETTLE) && self.strikes.is_empty() && lasted(SETTLE).next().is_some();
+
+        let is_false_alarm = self.had_trust && self.suspects.is_empty();
+        let is_calm = self.suspects.is_empty() && is_calm_for(PROOF);
+        if has_proof || is_false_alarm {
+            (self.mode, self.had_trust) = (Mode::Trusting, true);
+        } else if let (Mode::Doubting { rations }, true) = (&mut self.mode, is_calm) {
+            // A ration is renewed once no write is left that could end the doubt for its kind.
+            for risk in [Risk::Ordinary, Risk::Reset, Risk::Repair] {
+                if self.attempts.values().all(|attempt| attempt.risk != risk) {
+                    rations[risk as usize] = RATIONS[risk as usize];
                 }
             }
-            Mode::StoodDown { .. } if is_calm && has_lasted(QUIET) => self.mode = DOUBT,
-            _ => {}
         }
-        self.may_write(&Key::default(), now)
+        let mut held_back = std::mem::take(&mut self.held_back);
+        let released = held_back
+            .extract_if(|key, risk| self.allows(key, *risk, now))
+            .map(|(key, _)| key)
+            .collect();
+        self.held_back = held_back;
+        released
     }
 }
 

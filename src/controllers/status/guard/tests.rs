@@ -16,6 +16,8 @@ struct Arena {
     rival_delay: Option<Duration>,
     undos: VecDeque<(Instant, usize)>,
     writes: usize,
+    /// Whether anyone has written the statuses before.
+    is_mirrored: bool,
 }
 
 fn one_cpu() -> Resources {
@@ -38,6 +40,7 @@ impl Arena {
             rival_delay,
             undos: VecDeque::new(),
             writes: 0,
+            is_mirrored: rival_delay.is_some(),
         }
     }
 
@@ -49,7 +52,7 @@ impl Arena {
         };
         let (before, after) = (status(&self.stored[quota]), status(&self.member_sum));
         self.guard.saw_foreign_write(&key(quota), &before, &after, &one_cpu(), self.now);
-        self.stored[quota] = self.member_sum.clone();
+        (self.stored[quota], self.is_mirrored) = (self.member_sum.clone(), true);
     }
 
     /// Returns how many writes were made.
@@ -63,11 +66,16 @@ impl Arena {
             self.guard.review(self.now);
             let mut free_workers = 4;
             for quota in 0..self.stored.len() {
-                let reading = Reading { stored: self.stored[quota].clone(), computed: one_cpu() };
+                let stored = self.stored[quota].clone();
+                let reading = Reading {
+                    looks_reset: self.is_mirrored && stored == self.member_sum,
+                    stored,
+                    computed: one_cpu(),
+                };
                 if reading.stored != reading.computed
                     && self.guard.judge(&key(quota), &reading, self.now) == Turn::Proceed
                     && free_workers > 0
-                    && self.guard.begin_write(&key(quota), reading.stored, one_cpu(), self.now)
+                    && self.guard.begin_write(&key(quota), reading, one_cpu(), self.now)
                 {
                     (self.stored[quota], self.writes, free_workers) =
                         (one_cpu(), self.writes + 1, free_workers - 1);
@@ -85,13 +93,13 @@ impl Arena {
 
 #[test]
 fn a_fight_costs_few_writes_however_many_quotas_and_ends_by_itself() {
-    for (quotas, delay) in [(1, 1), (3, 1), (24, 1), (24, 15)] {
+    for (quotas, delay) in [(1, 1), (3, 1), (24, 1), (24, 15), (24, 120)] {
         for member_sum in [Resources::default(), resources(&[("cpu", "500m")])] {
             let mut arena = Arena::new(quotas, member_sum, Some(STEP * delay));
             assert!(arena.run(60) <= 20 && arena.guard.has_stood_down(), "{quotas} quotas");
             assert_eq!([arena.run(300), arena.run(300)], [1, 1]);
             arena.rival_delay = None;
-            arena.run(300);
+            arena.run(310);
             assert!(arena.is_right() && !arena.guard.has_stood_down());
         }
     }
@@ -112,17 +120,29 @@ fn one_wipe_of_all_statuses_is_repaired() {
     arena.run(2);
     assert!(arena.is_right());
     (0..40).for_each(|quota| arena.overwrite(quota));
-    assert_eq!(arena.run(5), 40);
+    assert_eq!(arena.run(12), 40);
 }
 
 #[test]
 fn a_webhook_that_scales_to_zero_is_no_rival() {
     let mut arena = Arena::new(1, Resources::default(), None);
     for _ in 0..20 {
-        assert_eq!(arena.run(1), 1);
+        arena.is_mirrored = false;
+        assert_eq!(arena.run(2), 1);
         arena.overwrite(0);
-        let explained = Reading { stored: Resources::default(), computed: Resources::default() };
+        let explained = Reading {
+            stored: Resources::default(),
+            computed: Resources::default(),
+            looks_reset: true,
+        };
         assert_eq!(arena.guard.judge(&key(0), &explained, arena.now), Turn::Proceed);
     }
     assert!(arena.guard.strikes.is_empty());
+}
+
+#[test]
+fn a_rival_that_leaves_no_trace_before_our_first_write_costs_as_few() {
+    let mut arena =
+        Arena { is_mirrored: false, ..Arena::new(24, Resources::default(), Some(STEP * 4)) };
+    assert!(arena.run(60) <= 20 && arena.guard.has_stood_down());
 }
