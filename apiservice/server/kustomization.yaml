@@ -6,6 +6,7 @@ labels:
     app.kubernetes.io/name: quotaview
 resources:
 - identity.yaml
+- token.yaml
 - certificate.yaml
 - reader.yaml
 - service.yaml
