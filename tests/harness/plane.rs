@@ -21,6 +21,8 @@ pub struct Options {
     pub one_ca: bool,
     /// Leaves Karmada's CRDs to a later `install_crds`.
     pub without_crds: bool,
+    /// Leaves out the objects of `apiservice/server`.
+    pub without_quotaview: bool,
     /// Each `--name=value` replaces the default flag of that name.
     pub apiserver_flags: Vec<String>,
 }
@@ -75,7 +77,9 @@ impl ControlPlane {
         if !options.without_crds {
             plane.install_crds().await;
         }
-        plane.apply_server_objects().await;
+        if !options.without_quotaview {
+            plane.apply_server_objects().await;
+        }
         plane
     }
 
