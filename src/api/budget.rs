@@ -12,7 +12,7 @@ use crate::ledger::{
     Budget, Condition, Grant, GrantState, Identity, Limits, Name, Resources, Terms, by_value,
     in_formats_of, measured_resource, without_zeros,
 };
-use crate::quantity::{Amount, Quantity};
+use crate::quantity::{Amount, ParseError, Quantity};
 use crate::selector::{LabelRequirement, LabelSelector, Operator};
 
 /// The name of the FederatedResourceQuota that a budget puts in each member namespace.
@@ -152,22 +152,28 @@ impl Amounts {
         self.0.is_empty()
     }
 
-    fn parse(&self, field: &str) -> Result<Limits, String> {
-        let parse = |(key, value): (&Name, &Value)| {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            match text.parse::<Quantity>() {
-                Ok(quantity) if (Amount::ZERO..=Amount::LARGEST).contains(&quantity.amount) => {
-                    Ok((key.clone(), quantity))
-                }
-                Ok(_) => Err(format!("{field}: {key} is negative or too large")),
-                Err(error) => Err(format!("{field}: {key} {error}")),
-            }
-        };
-        self.0.iter().map(parse).collect()
+    fn quantities(&self) -> impl Iterator<Item = (&Name, Result<Quantity, ParseError>)> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        self.0.iter().map(move |(key, value)| (key, text(value).parse()))
     }
 
+    fn parse(&self, field: &str) -> Result<Limits, String> {
+        let checked = |(key, quantity): (&Name, Result<Quantity, _>)| match quantity {
+            Ok(quantity) if (Amount::ZERO..=Amount::LARGEST).contains(&quantity.amount) => {
+                Ok((key.clone(), quantity))
+            }
+            Ok(_) => Err(format!("{field}: {key} is negative or too large")),
+            Err(error) => Err(format!("{field}: {key} {error}")),
+        };
+        self.quantities().map(checked).collect()
+    }
+
+    /// A sum over members may pass the largest limit, and must still read back as it was written.
     fn recorded(&self) -> Resources {
-        by_value(&self.parse("status").unwrap_or_default())
+        let amounts = self
+            .quantities()
+            .filter_map(|(key, quantity)| Some((key.clone(), quantity.ok()?.amount)));
+        amounts.collect()
     }
 }
 
@@ -184,7 +190,7 @@ impl QuotaBudget {
         let spec = serde_json::from_str::<Self>(json).map_err(|error| error.to_string());
         let grant = |row: &Row| Grant {
             state: row.state,
-            granted: row.granted.recorded(),
+            granted: row.granted.recorded().map(|_, amount| amount.min(Amount::LARGEST)),
             short_by: row.short_by.recorded(),
             quota_uid: row.quota_uid.parse().ok(),
         };
@@ -297,4 +303,32 @@ impl BudgetStatus {
             conditions: budget.conditions.iter().map(condition).collect(),
         }
     }
+}
+
+/// Users' budgets are stored in this form, so every release must read it whole.
+#[test]
+fn a_stored_budget_reads_and_writes_back_unchanged() {
+    let status = serde_json::json!({
+        "observedGeneration": 4,
+        "allocated": {"cpu": "20E", "memory": "40Gi"},
+        "namespaces": [
+            {"name": "a", "state": "Granted", "granted": {"cpu": "30", "memory": "40Gi"}, "quotaUID": uuid::Uuid::max().to_string()},
+            {"name": "b", "state": "Pending", "granted": {"cpu": "0", "memory": "0"}, "shortBy": {"cpu": "500m"}},
+            {"name": "c", "state": "Conflict"},
+        ],
+        "conditions": [
+            {"type": "Ready", "status": "False", "reason": "Conflict", "message": "m", "lastTransitionTime": "2027-01-01T00:00:00Z"},
+        ],
+    });
+    let spec = serde_json::json!({
+        "namespaceSelector": {"matchLabels": {"team": "x"}, "matchExpressions": [{"key": "tier", "operator": "Exists"}]},
+        "hard": {"cpu": 100, "memory": "400Gi"},
+        "namespaceDefault": {"cpu": "10", "memory": "40Gi"},
+        "overrides": [{"namespace": "a", "hard": {"cpu": "30"}}],
+    });
+    let stored = serde_json::json!({"spec": spec, "status": status}).to_string();
+    let budget = QuotaBudget::read(&stored, Identity::default(), 1);
+    assert_eq!(serde_json::json!(BudgetStatus::of(&budget)), status);
+    let terms = budget.terms.unwrap();
+    assert_eq!((terms.selector.0.len(), terms.wish_of("a")), (2, &budget.grants["a"].granted));
 }

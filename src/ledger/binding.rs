@@ -63,6 +63,9 @@ pub struct Charge {
 impl Charge {
     /// Applies the charging rule. The error says why the binding must be left out.
     pub fn of(api_version: Name, kind: Name, demand: Demand) -> Result<Self, String> {
+        if demand.clusters.len() > MOST_CLUSTERS {
+            return Err(format!("it names more than {MOST_CLUSTERS} clusters"));
+        }
         let by_components = !demand.components.is_empty();
         let parts = if by_components { demand.components } else { vec![(1, demand.request)] };
         let (unit, suspicious) = unit_of(&parts)?;
@@ -170,8 +173,9 @@ fn unit_of(parts: &[(i64, Resources)]) -> Result<(Resources, Vec<Name>), String>
     Ok((unit, suspicious))
 }
 
-/// Totals are kept per cluster and resource, so this bounds what one binding can make us hold.
+/// Totals are kept per cluster and resource, so these bound what one binding can make us hold.
 const MOST_RESOURCES: usize = 64;
+const MOST_CLUSTERS: usize = 2000;
 /// Karmada's replica counts are 32-bit.
 const MOST_REPLICAS: i64 = i32::MAX as i64;
 

@@ -87,9 +87,15 @@ pub struct StoredStatus {
 }
 
 impl StoredStatus {
-    /// The stored usage of `key`. A missing, unreadable or negative value reserves nothing.
+    /// The stored usage of `key`. A missing, unreadable or negative value reserves nothing, and an
+    /// absurd one no more than any limit can be, so that sums of reservations can't overflow.
     pub fn used_of(&self, key: &str) -> Amount {
-        self.used.get(key).copied().flatten().unwrap_or_default().max(Amount::ZERO)
+        self.used
+            .get(key)
+            .copied()
+            .flatten()
+            .unwrap_or_default()
+            .clamp(Amount::ZERO, Amount::LARGEST)
     }
 
     pub fn used_by_value(&self) -> Resources {

@@ -89,6 +89,7 @@ fn each_cluster_is_charged_all_components() {
 #[test]
 fn absurd_bindings_are_left_out_with_a_reason() {
     for (demand, reason) in [
+        (demand(ONE_CPU, &[("a", 1); 2001]), "it names more than 2000 clusters"),
         (demand(&[("cpu", "-1")], &[("a", 1)]), "its request for cpu is negative"),
         (demand(ONE_CPU, &[("a", 3), ("b", -1)]), "cluster b has -1 replicas"),
         (demand(&[("memory", "7Ei")], &[("a", 1), ("b", 1)]), "its total of memory overflows"),
@@ -173,6 +174,16 @@ fn a_quota_event_touches_no_other_quota() {
         ledger.take_touched(),
         [Touch::Quota(Key::new("n", "compute")), Touch::Namespace("n".into())]
     );
+}
+
+#[test]
+fn absurd_stored_values_overflow_nothing() {
+    let (mut ledger, now) = (Ledger::default(), Instant::now());
+    for (version, used) in (1..600).zip(["1e27", "0"].into_iter().cycle()) {
+        ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, &[("cpu", used)], version)), now);
+    }
+    confirm_current(&mut ledger, now + RESERVATION_LIFE);
+    assert_eq!(due_cpus(&ledger), "0");
 }
 
 #[test]
