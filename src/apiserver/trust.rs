@@ -104,3 +104,36 @@ impl LiveTrust {
         ingest::object(Key::new("kube-system", CONFIG_MAP)).follow_one(upstream, update).await
     }
 }
+
+#[test]
+fn trust_survives_bad_updates_and_is_never_given_to_every_user() {
+    let authority = || rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    let (users, proxy) = (authority(), authority());
+    let config = |proxy_ca: &str, names: &str| {
+        let data = [
+            ("client-ca-file", &*users),
+            ("requestheader-client-ca-file", proxy_ca),
+            ("requestheader-allowed-names", names),
+        ];
+        ConfigMap {
+            data: Some(data.map(|(key, value)| (key.into(), value.into())).into()),
+            ..ConfigMap::default()
+        }
+    };
+    for (proxy_ca, names, is_trusted) in [
+        (&proxy, "[]", true),
+        (&users, r#"["proxy"]"#, true),
+        (&users, "[]", false),
+        (&proxy, "[oops", false),
+    ] {
+        assert_eq!(
+            Trust::default().updated(&config(proxy_ca, names)).proxy_ca.is_some(),
+            is_trusted,
+            "{names}"
+        );
+    }
+    let kept = Trust::default()
+        .updated(&config(&proxy, r#"["proxy"]"#))
+        .updated(&config("garbage", "[oops"));
+    assert!(kept.proxy_ca.is_some() && kept.proxy_names == ["proxy"]);
+}
