@@ -63,6 +63,11 @@ impl Client {
         Self { identity: Some(identity.clone()), ..self.fresh() }
     }
 
+    /// The same client of another port, such as a proxy's.
+    pub fn at(&self, port: u16) -> Self {
+        Self { port, ..self.fresh() }
+    }
+
     pub fn http1(&self) -> Self {
         Self { http1: true, ..self.fresh() }
     }
@@ -254,7 +259,7 @@ impl Lines {
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but kube already uses it")]
-fn provider() -> rustls::crypto::CryptoProvider {
+pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

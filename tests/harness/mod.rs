@@ -25,7 +25,7 @@ pub mod programs;
 mod proxy;
 mod server;
 
-pub use client::{Client, Lines, Response};
+pub use client::{Client, Lines, Response, provider};
 pub use eventually::{PATIENCE, eventually, eventually_eq};
 pub use karmada::karmada_bin;
 pub use kubelet::Pod;
