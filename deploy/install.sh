@@ -184,13 +184,26 @@ spec:
 END
 }
 
+webhook_was_called() {
+  on_karmada get --raw /metrics >"$work/metrics" &&
+    grep -q '^apiserver_admission_webhook_request_total.*resourcebinding.quotaview.io' "$work/metrics"
+}
+
 register_webhook() {
   register 'components: [shipped/components/admission]' ValidatingWebhookConfiguration /webhooks/0/clientConfig
-  # A webhook has no status that says when it is in force. Workloads stall while it is out of
-  # reach, so it gets few tries.
-  for _ in 1 2 3; do
+  # A webhook has no status, so only a call shows that it is in force. Workloads stall while it is
+  # out of reach, so it may fail only a few times.
+  local failures=0 unseen=0
+  while ((failures < 3)); do
     sleep 2
-    if webhook_answers >&2; then return; fi
+    if ! webhook_answers >&2; then
+      failures=$((failures + 1))
+    elif webhook_was_called; then
+      return
+    elif ((++unseen == 10)); then
+      echo "warning: no call to the webhook was seen, so it is unchecked. The dry run gave: $(<"$work/probe")"
+      return
+    fi
   done
   remove admission
   die "Karmada can't call the webhook, so it was removed and admission is off. If Karmada's API server" \

@@ -252,6 +252,7 @@ async fn install_after_a_failure_then_upgrade_and_uninstall() {
     let output = site.install(&args, unregistered).await.ok();
     assert_says(&output, "status controller undoes");
     assert_says(&output, "erases the reservations");
+    assert!(!output.contains("unchecked"), "{output}");
     assert_says(&site.karmada.kubectl(&["get", "quotausages", "-A"]).await.ok(), "compute");
     eventually_eq(PATIENCE, "an overrun", 403, async || overrun(&site.karmada).await).await;
     for path in [API_SERVICE, WEBHOOK] {
