@@ -161,15 +161,20 @@ api_answers() {
     on_karmada get quotausages.usage.quotaview.io -n karmada-system
 }
 
+# Left in place, an APIService that doesn't answer would block every namespace deletion.
+unregister_api() { on_karmada delete --ignore-not-found -k "$objects/registration"; }
+
+warn_of_silent_api() {
+  echo "warning: no namespace can be deleted until the API answers, or you run: kubectl delete -k $objects/registration" >&2
+}
+
 register_api() {
   local existed
   existed=$(on_karmada get --ignore-not-found -o name -f "$objects/registration/apiservice.yaml")
+  if [[ $existed ]]; then undo=warn_of_silent_api; else undo=unregister_api; fi
   register 'resources: [shipped/registration]' APIService /spec
-  if ! (wait_for "Karmada to reach quotaview.$namespace.svc.$(option cluster-domain)" api_answers); then
-    # Left in place, it would block every namespace deletion.
-    [[ $existed ]] || on_karmada delete -k "$objects/registration"
-    exit 1
-  fi
+  wait_for "Karmada to reach quotaview.$namespace.svc.$(option cluster-domain)" api_answers
+  undo=:
 }
 
 # A dry run reserves nothing. Refusals by others, such as Karmada's own webhook, don't count.
@@ -189,7 +194,11 @@ webhook_was_called() {
     grep -q '^apiserver_admission_webhook_request_total.*resourcebinding.quotaview.io' "$work/metrics"
 }
 
+unregister_webhook() { remove admission; }
+
 register_webhook() {
+  # An interrupted upgrade must not switch off a webhook that works.
+  on_karmada get -f "$objects/components/admission/webhook.yaml" >/dev/null 2>&1 || undo=unregister_webhook
   register 'components: [shipped/components/admission]' ValidatingWebhookConfiguration /webhooks/0/clientConfig
   # A webhook has no status, so only a call shows that it is in force. Workloads stall while it is
   # out of reach, so it may fail only a few times.
@@ -205,7 +214,7 @@ register_webhook() {
       return
     fi
   done
-  remove admission
+  undo=unregister_webhook
   die "Karmada can't call the webhook, so it was removed and admission is off. If Karmada's API server" \
     "is on the host network, add its nodes to admission.networkPolicy.from. Then run this command again."
 }
@@ -242,6 +251,7 @@ register_api
 if is_on admission; then
   step "Registering the admission webhook"
   register_webhook
+  undo=:
 fi
 if is_on metrics; then equip_prometheus; else remove metrics; fi
 is_on budgets || remove budgets

@@ -50,8 +50,8 @@ admission:
           app.kubernetes.io/name: karmada-apiserver
 
 certificate:
-  # Of the self-managed certificate.
-  lifetime: 8760h
+  # Of the self-managed certificate. It is long because Prometheus holds a copy of its CA.
+  lifetime: 87600h
   # Serve tls.crt and tls.key of this Secret in the host cluster instead. It needs ca.crt too.
   secretName: ""
   # Or have cert-manager issue that Secret, for example {name: my-ca, kind: ClusterIssuer}.

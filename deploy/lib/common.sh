@@ -74,7 +74,9 @@ prepare() {
     command -v "$program" >/dev/null || die "$program is needed, and is not on PATH"
   done
   work=$(mktemp -d)
-  trap 'rm -rf "$work"' EXIT
+  # A registration that is unproven when the command ends, however it ends, is taken back.
+  undo=:
+  trap '"$undo"; rm -rf "$work"' EXIT
 
   found=$(on_karmada get crd federatedresourcequotas.policy.karmada.io --ignore-not-found -o name)
   [[ $found ]] || die "--karmada-kubeconfig doesn't lead to Karmada. Are the kubeconfigs swapped?"

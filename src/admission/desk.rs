@@ -6,7 +6,6 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::oneshot;
@@ -15,8 +14,8 @@ use super::recent::Recent;
 use super::review::{Refusal, Verdict, Write};
 use super::tally::Tally;
 use crate::ingest;
-use crate::karmada::{QUOTAS, Upstream, UpstreamError, read_quota, status_patch};
-use crate::ledger::{Limits, Name, Quota, Resources};
+use crate::karmada::{QUOTAS, Upstream, UpstreamError, write_status};
+use crate::ledger::{Ledger, Limits, Name, Quota, Resources};
 use crate::view::Store;
 
 /// Well inside the 10 s that the shipped webhook configuration allows.
@@ -92,16 +91,12 @@ impl Desks {
     /// The ledger's quotas, except where the answer to our last write is ahead of it.
     fn newest_quotas(&self, namespace: &str, known: &[Arc<Quota>]) -> Vec<Arc<Quota>> {
         let ledger = self.store.read();
-        let accounts = ledger
-            .namespace(namespace)
-            .into_iter()
-            .flat_map(|namespace| namespace.accounts.values());
-        let newest = accounts.map(|account| {
+        let newest = enforced_quotas(&ledger, namespace).map(|quota| {
             let is_ahead = |known: &&Arc<Quota>| {
-                known.identity.key == account.quota.identity.key
-                    && known.stamp.version > account.quota.stamp.version
+                known.identity.key == quota.identity.key
+                    && known.stamp.version > quota.stamp.version
             };
-            known.iter().find(is_ahead).unwrap_or(&account.quota).clone()
+            known.iter().find(is_ahead).unwrap_or(quota).clone()
         });
         newest.collect()
     }
@@ -196,18 +191,12 @@ impl Desks {
             let mut conflicts = 0;
             while let Some(used) = change(quota) {
                 self.writes.inc();
-                match self
-                    .upstream
-                    .write(Method::PATCH, &QUOTAS.status(&key), &status_patch(quota, &used))
-                    .await
-                {
-                    Ok(body) => {
-                        *quota = Arc::new(read_quota(&String::from_utf8_lossy(&body))?.0);
+                match write_status(&self.upstream, quota, &used).await {
+                    Ok(written) => {
+                        *quota = Arc::new(written);
                         break;
                     }
-                    Err(error)
-                        if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) =>
-                    {
+                    Err(error) if error.is_lost_race() => {
                         // Without a pause of its own, a replica can lose to a busier one every time.
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=conflicts)))
                             .await;
@@ -227,6 +216,15 @@ impl Desks {
         };
         tokio::time::timeout_at(deadline.into(), attempts).await?
     }
+}
+
+/// A quota that is being deleted is left out: nothing would return what is reserved in it.
+pub fn enforced_quotas<'a>(
+    ledger: &'a Ledger,
+    namespace: &str,
+) -> impl Iterator<Item = &'a Arc<Quota>> + use<'a> {
+    let accounts = ledger.namespace(namespace).into_iter().flat_map(|it| it.accounts.values());
+    accounts.map(|account| &account.quota).filter(|quota| !quota.identity.deleting)
 }
 
 /// Decides the claims against `quota`, and returns its new usage if any is to be reserved. The

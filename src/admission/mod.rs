@@ -20,7 +20,7 @@ use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use self::desk::Desks;
+use self::desk::{Desks, enforced_quotas};
 use self::review::{Refusal, Review, Verdict, Write};
 use crate::ingest;
 use crate::karmada::Upstream;
@@ -168,10 +168,7 @@ impl Admission {
                 .inputs
                 .check(Instant::now())
                 .map_err(|unavailable| Refusal::TryAgain(unavailable.to_string()))?;
-            if ledger
-                .namespace(&key.namespace)
-                .is_none_or(|namespace| namespace.accounts.is_empty())
-            {
+            if enforced_quotas(&ledger, &key.namespace).next().is_none() {
                 return Ok(());
             }
             ledger.binding(&key.namespace, &key.name).is_some()

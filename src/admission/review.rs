@@ -64,8 +64,10 @@ impl ReviewRequest<'_> {
         let new = read_binding(json)?.0.binding;
         let old = old_json.map(read_binding).transpose()?.map(|(old, _)| old.binding);
         let used_before = old.as_ref().map(|old| old.charge.used()).unwrap_or_default();
+        // A valid binding that turned invalid would lose its charge and go on running.
+        let was_invalid = old.as_ref().is_some_and(|old| old.charge.why_invalid().is_some());
         let growth = match new.charge.why_invalid() {
-            Some(_) if old_json.is_some_and(|old_json| has_same_amounts(old_json, json)) => {
+            Some(_) if was_invalid && old_json.is_some_and(|old| has_same_amounts(old, json)) => {
                 return Ok(None);
             }
             Some(reason) => Err(reason.to_owned()),

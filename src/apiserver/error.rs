@@ -28,6 +28,12 @@ impl ApiError {
         Self { details, ..self }
     }
 
+    /// Clients repeat a request whose answer says when to.
+    pub fn retryable(mut self) -> Self {
+        self.details["retryAfterSeconds"] = 1.into();
+        self
+    }
+
     pub fn with_continue_token(self, token: String) -> Self {
         Self { continue_token: Some(token), ..self }
     }
@@ -85,8 +91,7 @@ impl ApiError {
     }
 
     pub fn retry_later(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message)
-            .with_details(json!({"retryAfterSeconds": 1}))
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message).retryable()
     }
 
     pub fn internal(message: impl Into<String>) -> Self {
@@ -102,7 +107,8 @@ impl ApiError {
         let cause =
             json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"});
         Self::timeout(format!("Too large resource version: {asked}, current: {current}"))
-            .with_details(json!({"causes": [cause], "retryAfterSeconds": 1}))
+            .with_details(json!({"causes": [cause]}))
+            .retryable()
     }
 
     pub fn status(&self) -> Value {

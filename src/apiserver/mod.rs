@@ -204,7 +204,7 @@ impl ApiServer {
                 WatchOptions::parse(&info.query)?,
             )),
         };
-        Ok(response?.map(|body| body.occupying(slot)))
+        Ok(response?.map(|body| body.holding(slot)))
     }
 
     /// Authenticates and authorizes the request, and finds it a place among those in flight.

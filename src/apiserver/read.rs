@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, VARY};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::encode::{ListMetadata, ListWriter, now, respond};
 use super::error::ApiError;
@@ -23,6 +24,8 @@ const RESPONSE_CACHE_BYTES: usize = 16 << 20;
 /// A longer list is sent as it is encoded, and isn't cached.
 const LARGEST_WHOLE_BODY: usize = 1 << 20;
 const CHUNK_BYTES: usize = 128 << 10;
+/// Each holds up to 1 MiB for as long as its reader takes.
+const MOST_LONG_LISTS: usize = 64;
 const SMALLEST_GZIPPED: usize = 128 << 10;
 const SNAPSHOT_CACHE_BYTES: usize = 256 << 20;
 const CACHE_LIFE: Duration = Duration::from_secs(5 * 60);
@@ -57,6 +60,7 @@ pub struct Reader {
     responses: Cache<ResponseKey, Encoded>,
     /// The snapshots behind `continue` tokens, by resource and revision.
     snapshots: Cache<(&'static str, u64), Arc<dyn Snapshot>>,
+    long_lists: Semaphore,
 }
 
 impl Reader {
@@ -82,6 +86,7 @@ impl Reader {
                 CACHE_LIFE,
                 weigh_snapshot,
             ),
+            long_lists: Semaphore::new(MOST_LONG_LISTS),
         }
     }
 
@@ -110,7 +115,7 @@ impl Reader {
     }
 
     pub async fn list(
-        &self,
+        &'static self,
         read: Read,
         filter: Filter,
         options: ListOptions,
@@ -130,6 +135,7 @@ impl Reader {
                         self.retain(view, snapshot).await;
                     }
                     let (sender, stream) = Body::channel();
+                    let stream = stream.holding(self.long_list_slot()?);
                     tokio::spawn(page.stream(body, representation.gzip, sender));
                     return Ok(with_encoding(
                         respond(representation.syntax.content_type(), stream),
@@ -144,7 +150,13 @@ impl Reader {
         if encoded.continues {
             self.retain(view, snapshot).await;
         }
-        Ok(encoded.into_response(representation))
+        let slot = (encoded.body.len() > CHUNK_BYTES).then(|| self.long_list_slot()).transpose()?;
+        Ok(encoded.into_response(representation).map(|body| body.holding(slot)))
+    }
+
+    fn long_list_slot(&self) -> Result<SemaphorePermit<'_>, ApiError> {
+        let refusal = |_| ApiError::retry_later("too many long lists at once; try again shortly");
+        self.long_lists.try_acquire().map_err(refusal)
     }
 
     async fn retain(&self, view: &dyn View, snapshot: Arc<dyn Snapshot>) {

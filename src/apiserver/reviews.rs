@@ -118,8 +118,10 @@ impl Reviews {
             Ok(_) => {
                 Err(ApiError::internal("the access review both allowed and denied the request"))
             }
-            Err(_) => {
-                Err(ApiError::internal("the access review failed; quotaview's log has the cause"))
+            Err(error) => {
+                let failure =
+                    ApiError::internal("the access review failed; quotaview's log has the cause");
+                Err(if error.may_pass() { failure.retryable() } else { failure })
             }
         }
     }

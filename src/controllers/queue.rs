@@ -23,6 +23,13 @@ pub struct Backoff {
     pub longest: Duration,
 }
 
+impl Backoff {
+    /// The pause after so many failures in a row.
+    pub(super) fn after(self, failures: u32) -> Duration {
+        self.base.saturating_mul(2_u32.saturating_pow(failures - 1)).min(self.longest).max(PACE)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Unchanged,
@@ -30,6 +37,8 @@ pub enum Outcome {
     /// Someone else wrote first.
     Conflict,
     Failed,
+    /// A part failed, and backs off by itself. Look again after this long, or at the next change.
+    PartlyFailed(Duration),
     /// Nothing can be done yet. Look again after this long, or at the next change.
     Wait(Duration),
 }
@@ -66,7 +75,7 @@ impl QueueMetrics {
             Outcome::Unchanged | Outcome::Wait(_) => "unchanged",
             Outcome::Written => "written",
             Outcome::Conflict => "conflict",
-            Outcome::Failed => "failed",
+            Outcome::Failed | Outcome::PartlyFailed(_) => "failed",
         };
         self.results.get_or_create(&[("controller", controller), ("result", result)]).inc();
         if result != "unchanged" {
@@ -180,17 +189,13 @@ impl<K: Ord + Clone> Queue<K> {
         entry.failures = if outcome == Outcome::Failed { entry.failures + 1 } else { 0 };
         let pause = match outcome {
             Outcome::Unchanged | Outcome::Wait(_) => Duration::ZERO,
-            Outcome::Written | Outcome::Conflict => PACE,
-            Outcome::Failed => backoff
-                .base
-                .saturating_mul(2_u32.saturating_pow(entry.failures - 1))
-                .min(backoff.longest)
-                .max(PACE),
+            Outcome::Written | Outcome::Conflict | Outcome::PartlyFailed(_) => PACE,
+            Outcome::Failed => backoff.after(entry.failures),
         };
         // After a write the key is always looked at again, which also keeps its pace on record.
         let due = match (outcome, entry.due) {
             (Outcome::Unchanged, None) => return,
-            (Outcome::Wait(delay), None) => now + delay,
+            (Outcome::Wait(delay) | Outcome::PartlyFailed(delay), None) => now + delay,
             _ => now + pause,
         };
         waiting.insert((due, key.clone()));

@@ -39,6 +39,17 @@ struct Cursor {
     confirmed: bool,
     /// When the API server was last known not to be behind `version`.
     checked: Option<Instant>,
+    /// The API server's version at that time. Changes up to it are backlog.
+    newest: u64,
+}
+
+impl Cursor {
+    /// Whether a watch that was asked to last `length` shows that nothing is missing.
+    fn is_confirmed_by(&self, length: Duration, lasted: Duration, changes: usize) -> bool {
+        // The API server ends a watch on time even in the middle of a backlog.
+        let has_caught_up = lasted < length + LATE && self.version >= self.newest;
+        lasted >= length.mul_f64(0.95) && (changes == 0 || has_caught_up)
+    }
 }
 
 impl<T> Feed<T> {
@@ -121,7 +132,7 @@ impl<T> Feed<T> {
         }
         sink(Change::Listed(records));
         sink(Change::CurrentAsOf(started));
-        Ok(Cursor { version, confirmed: false, checked: Some(started) })
+        Ok(Cursor { version, confirmed: false, checked: Some(started), newest: version })
     }
 
     async fn watch(
@@ -132,7 +143,8 @@ impl<T> Feed<T> {
     ) -> Result<(), UpstreamError> {
         // After etcd is restored from a backup, a watch from the future just stays silent.
         if cursor.checked.is_none_or(|checked| checked.elapsed() > RESTORE_CHECK_PERIOD) {
-            if self.newest_version(upstream).await? < cursor.version {
+            cursor.newest = self.newest_version(upstream).await?;
+            if cursor.newest < cursor.version {
                 return Err(UpstreamError::from_status(410, b"the API server went back in time"));
             }
             cursor.checked = Some(Instant::now());
@@ -153,8 +165,7 @@ impl<T> Feed<T> {
         let changes = tokio::time::timeout(length + STALLED, events).await??;
 
         let lasted = started.elapsed();
-        cursor.confirmed =
-            lasted >= length.mul_f64(0.95) && (changes == 0 || lasted < length + LATE);
+        cursor.confirmed = cursor.is_confirmed_by(length, lasted, changes);
         if cursor.confirmed {
             sink(Change::CurrentAsOf(started + lasted.min(length)));
         } else {
@@ -209,5 +220,16 @@ impl<T> Feed<T> {
         let (record, version) = (self.read)(json)?;
         cursor.version = version;
         Ok(Some(change(record)))
+    }
+}
+
+#[test]
+fn only_a_watch_that_ends_on_time_and_past_its_backlog_confirms() {
+    for (version, seconds, changes, confirms) in
+        [(9, 5, 1, true), (8, 5, 0, true), (8, 5, 1, false), (9, 4, 0, false), (9, 8, 1, false)]
+    {
+        let cursor = Cursor { version, confirmed: false, checked: None, newest: 9 };
+        let lasted = Duration::from_secs(seconds);
+        assert_eq!(cursor.is_confirmed_by(WATCH_LENGTH, lasted, changes), confirms);
     }
 }

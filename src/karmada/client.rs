@@ -92,6 +92,11 @@ impl UpstreamError {
         matches!(self, Self::Refused { code, .. } if *code == status.as_u16())
     }
 
+    /// Whether someone else changed or deleted the object first.
+    pub fn is_lost_race(&self) -> bool {
+        self.is(StatusCode::CONFLICT) || self.is(StatusCode::NOT_FOUND)
+    }
+
     /// Whether the same request may work a moment later.
     pub fn may_pass(&self) -> bool {
         !matches!(self, Self::Refused { code: ..429, .. } | Self::Unreadable(_))

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::BUDGETS;
 use super::metadata::{
     Amounts, Metadata, Text, Versioned, clipped, parse_amounts, parse_uid, unreadable,
 };
+use super::{BUDGETS, QUOTAS, Upstream, UpstreamError};
 use crate::ledger::{Fault, Limits, Name, Quota, StoredAmounts, StoredStatus};
 use crate::quantity::{Amount, Quantity};
 
@@ -121,9 +122,20 @@ fn stored_status(status: &Status<'_>) -> StoredStatus {
     }
 }
 
-/// The merge patch that makes `quota`'s status mirror its spec and hold `used`, provided that
-/// nobody has written the quota since. It leaves `aggregatedStatus` alone.
-pub fn status_patch(quota: &Quota, used: &Limits) -> Value {
+/// Makes `quota`'s status mirror its spec and hold `used`, provided that nobody has written the
+/// quota since. Returns it as it is then stored.
+pub async fn write_status(
+    upstream: &Upstream,
+    quota: &Quota,
+    used: &Limits,
+) -> Result<Quota, UpstreamError> {
+    let path = QUOTAS.status(&quota.identity.key);
+    let answer = upstream.write(Method::PATCH, &path, &status_patch(quota, used)).await?;
+    Ok(read_quota(&String::from_utf8_lossy(&answer))?.0)
+}
+
+/// A merge patch, which leaves `aggregatedStatus` alone.
+pub(super) fn status_patch(quota: &Quota, used: &Limits) -> Value {
     fn replacing<'a>(
         stored: &'a StoredAmounts,
         new: &'a Limits,

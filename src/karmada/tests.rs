@@ -83,5 +83,5 @@ fn a_status_patch_drops_foreign_keys_and_bad_limits() {
     let status =
         json!({"overall": {"cpu": "4", "gone": null}, "overallUsed": {"cpu": "1", "pods": null}});
     let patch = json!({"metadata": {"resourceVersion": "7"}, "status": status});
-    assert_eq!(status_patch(&quota, &limits(&[("cpu", "1")])), patch);
+    assert_eq!(super::quota::status_patch(&quota, &limits(&[("cpu", "1")])), patch);
 }

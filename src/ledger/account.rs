@@ -42,7 +42,7 @@ impl Account {
 
     /// What `overallUsed` should hold: computed usage, and the reservations that may be stored.
     pub fn due(&self, used: &Resources) -> Limits {
-        self.per_measure(|measure| {
+        let amount_of = |measure: Measure<'_>| {
             let computed = used.get(measure.resource);
             let held = self.reservations.get(measure.key).map(Reservations::held);
             let with_reserved = computed + held.unwrap_or_default();
@@ -52,18 +52,15 @@ impl Account {
                 // Karmada's webhook counts a new key up from zero, so the stored value is no cap.
                 with_reserved
             }
-        })
+        };
+        let quantity_of =
+            |measure: Measure<'_>| amount_of(measure).with_format(measure.hard.format);
+        self.quota.measures().map(|measure| (measure.key.clone(), quantity_of(measure))).collect()
     }
 
     /// Whether stored status has been wrong for longer than a reservation lives.
     pub fn is_drifting(&self) -> bool {
         self.drifting
-    }
-
-    fn per_measure(&self, amount_of: impl Fn(Measure<'_>) -> Amount) -> Limits {
-        let quantity_of =
-            |measure: Measure<'_>| amount_of(measure).with_format(measure.hard.format);
-        self.quota.measures().map(|measure| (measure.key.clone(), quantity_of(measure))).collect()
     }
 
     /// Takes all that is stored above usage as reserved.

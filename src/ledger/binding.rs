@@ -79,6 +79,9 @@ impl Charge {
         let placements = merged(placements);
         let placed = units_in(&placements);
         checked_product(&unit, placed)?;
+        if placements.len() * unit.iter().count() > MOST_AMOUNTS {
+            return Err(format!("its clusters times its resources are more than {MOST_AMOUNTS}"));
+        }
 
         let wished = units_of(capped_replicas(demand.replicas));
         let copies = if demand.duplicated { placements.len().max(1) } else { 1 };
@@ -176,6 +179,7 @@ fn unit_of(parts: &[(i64, Resources)]) -> Result<(Resources, Vec<Name>), String>
 /// Totals are kept per cluster and resource, so these bound what one binding can make us hold.
 const MOST_RESOURCES: usize = 64;
 const MOST_CLUSTERS: usize = 2000;
+const MOST_AMOUNTS: usize = 8000;
 /// Karmada's replica counts are 32-bit.
 const MOST_REPLICAS: i64 = i32::MAX as i64;
 

@@ -86,3 +86,12 @@ impl Inputs {
         self.clusters.as_of.is_some() && self.clusters.failure.is_none()
     }
 }
+
+#[test]
+fn an_input_gives_answers_from_its_first_sync_until_thirty_silent_seconds() {
+    let (mut input, synced) = (Freshness::default(), Instant::now());
+    assert_eq!(input.check("things", synced), Err(Unavailable::NotSynced("things")));
+    input.note(&Change::<()>::CurrentAsOf(synced));
+    let after = |seconds| input.check("things", synced + Duration::from_secs(seconds));
+    assert_eq!([after(29), after(30)], [Ok(()), Err(Unavailable::Stale("things"))]);
+}

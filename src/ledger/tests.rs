@@ -88,7 +88,16 @@ fn each_cluster_is_charged_all_components() {
 
 #[test]
 fn absurd_bindings_are_left_out_with_a_reason() {
+    let wide = |resources: usize, clusters: usize| Demand {
+        request: (0..resources)
+            .map(|n| ((*format!("a.io/{n}")).into(), Amount::units(1)))
+            .collect(),
+        clusters: (0..clusters).map(|n| ((*n.to_string()).into(), 1)).collect(),
+        ..Demand::default()
+    };
+    assert_eq!(charge(wide(4, 2000)).why_invalid(), None);
     for (demand, reason) in [
+        (wide(64, 126), "its clusters times its resources are more than 8000"),
         (demand(ONE_CPU, &[("a", 1); 2001]), "it names more than 2000 clusters"),
         (demand(&[("cpu", "-1")], &[("a", 1)]), "its request for cpu is negative"),
         (demand(ONE_CPU, &[("a", 3), ("b", -1)]), "cluster b has -1 replicas"),

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
-use tokio::sync::{SemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
 use super::patience::wait_for_reader;
 
@@ -18,8 +18,7 @@ pub struct Body {
     unsent: Bytes,
     /// `None` in the channel is the proper end. Without it, the response is aborted.
     stream: Option<mpsc::Receiver<Option<Bytes>>>,
-    slot: Option<SemaphorePermit<'static>>,
-    guard: Option<Box<dyn Any + Send>>,
+    guards: Option<Box<dyn Any + Send>>,
 }
 
 /// The other side stopped reading, or stopped writing before the end.
@@ -38,15 +37,9 @@ impl Body {
         (BodySender(sender), body)
     }
 
-    /// Counts against a limit until the body has been sent or abandoned.
-    pub fn occupying(mut self, slot: Option<SemaphorePermit<'static>>) -> Self {
-        self.slot = slot;
-        self
-    }
-
-    /// Keeps `guard` for as long.
-    pub(super) fn holding(mut self, guard: impl Any + Send) -> Self {
-        self.guard = Some(Box::new(guard));
+    /// Keeps `guard` until the body has been sent or abandoned.
+    pub fn holding(mut self, guard: impl Any + Send) -> Self {
+        self.guards = Some(Box::new((guard, self.guards.take())));
         self
     }
 
@@ -72,7 +65,7 @@ impl Drop for Body {
 
 impl<T: Into<Bytes>> From<T> for Body {
     fn from(whole: T) -> Self {
-        Self { unsent: whole.into(), stream: None, slot: None, guard: None }
+        Self { unsent: whole.into(), stream: None, guards: None }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Accepts TLS connections and serves HTTP/2 and HTTP/1.1 on them, within fixed limits.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -50,7 +50,10 @@ impl Listener {
         certificate: Arc<ServingCertificate>,
     ) -> std::io::Result<Self> {
         let acceptor = Arc::new(certificate.server_config()).into();
-        Ok(Self { socket: TcpListener::bind(address).await?, acceptor })
+        // As in Go, 0.0.0.0 stands for IPv6 too, where the host has it.
+        let both = SocketAddr::from((Ipv6Addr::UNSPECIFIED, address.port()));
+        let choices = [if address.ip().is_unspecified() { both } else { address }, address];
+        Ok(Self { socket: TcpListener::bind(&choices[..]).await?, acceptor })
     }
 
     /// Serves until `stop`, then sends GOAWAY and returns once all open requests are answered.

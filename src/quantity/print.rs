@@ -13,8 +13,9 @@ impl fmt::Display for Quantity {
         if nanos == 0 {
             return out.write_str("0");
         }
+        // A larger amount with a binary suffix would be capped when it is read back.
         if self.format == Format::Binary
-            && nanos.abs() >= 1024 * NANOS_PER_UNIT
+            && (1024 * NANOS_PER_UNIT..=Amount::LARGEST.0).contains(&nanos.abs())
             && nanos % NANOS_PER_UNIT == 0
         {
             let (mantissa, place) = reduce(nanos / NANOS_PER_UNIT, 1024, BINARY_SUFFIXES.len());

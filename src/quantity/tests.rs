@@ -73,3 +73,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_sum_past_the_binary_cap_reads_back_whole() {
+    let half: Quantity = "5Ei".parse().unwrap();
+    let sum = (half.amount + half.amount).with_format(half.format);
+    assert_eq!(sum.to_string().parse::<Quantity>().unwrap().amount, sum.amount);
+}

@@ -49,8 +49,12 @@ async fn only_growth_is_checked_and_only_stored_growth_is_charged() {
             compute("two", &[("cpu", "9")]),
             objects::quota("two", "tight", &[("cpu", "3")]).build(),
             cpus("free", "web", 1),
+            compute("leaving", &[("cpu", "1")]),
         ])
         .await;
+    let leaving = quota_path("leaving", "compute");
+    plane.edit(&leaving, json!({"metadata": {"finalizers": ["example.io/hold"]}})).await;
+    plane.delete(&leaving).await;
     let server = quotaview(&plane).webhook().args(&["--controllers=-status"]).start().await;
     plane.register_webhook(server.webhook_port()).await;
 
@@ -91,6 +95,10 @@ async fn only_growth_is_checked_and_only_stored_growth_is_charged() {
         .await;
     assert_eq!(plane.patch(&binding_path("over", "legacy"), &scaled_to(3)).await.0, 403);
     plane.load(&invalid("free", "new")).await;
+    let target = |n| json!({"name": format!("member{n}"), "replicas": if n == 0 { 8 } else { 0 }});
+    let padded = json!({"spec": {"clusters": Vec::from_iter((0..2001).map(target))}});
+    assert_eq!(plane.patch(&web, &padded).await.0, 403, "it would have lost its charge");
+    plane.load(&cpus("leaving", "web", 2)).await;
 
     let gpus = objects::binding("prefixed", "train")
         .request(&[("cpu", "1"), ("nvidia.com/gpu", "1")])

@@ -242,6 +242,28 @@ async fn edits_are_undone_and_what_is_someone_elses_is_left_alone() {
     }
 }
 
+#[tokio::test]
+async fn a_namespace_that_refuses_its_quota_holds_up_no_other() {
+    let plane = ControlPlane::start().await;
+    plane.enable("budgets").await;
+    let _policy =
+        Webhook::start(&plane, "policy", "federatedresourcequotas", |request| async move {
+            if request["namespace"] == "closed" { Err("not here".into()) } else { Ok(()) }
+        })
+        .await;
+    let flags = ["--controllers=*,budget", "--rate-limiter-base-delay=15m"];
+    let server = quotaview(&plane).args(&flags).start().await;
+    let namespaces = ["closed", "open"].map(|name| member(name, &["team"]));
+    plane.load_all(&namespaces).await;
+    plane.load(&budget("team", "10", "2")).await;
+    await_stamped(&plane, "open=2").await;
+
+    plane.edit(&quota_path("open", STAMPED), json!({"spec": {"overall": {"cpu": "9"}}})).await;
+    plane.load(&member("young", &["team"])).await;
+    await_stamped(&plane, "open=2 young=2").await;
+    assert_eq!(server.log().matches("not here").count(), 1, "{}", server.log());
+}
+
 /// A webhook lets one write through at a time, and the server is killed after each.
 #[tokio::test]
 async fn a_crash_between_any_two_writes_hands_out_no_share_twice() {

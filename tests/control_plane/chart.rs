@@ -12,7 +12,7 @@ use crate::harness::{ControlPlane, Options, Output, programs, run};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const EVERYTHING: &str = "admission.enabled=true,admission.clientCAConfigMap=callers,\
-    budgets.enabled=true,tenants.enabled=true,status.enabled=false,monitoring.enabled=true,\
+    budgets.enabled=true,tenants.enabled=true,monitoring.enabled=true,\
     monitoring.labels.release=prometheus,certificate.issuerRef.name=ca,replicas=3,\
     extraArgs={--logging-format=json},podAnnotations.a=b,podLabels.c=d,nodeSelector.e=f,\
     tolerations[0].operator=Exists,imagePullSecrets[0].name=pull,priorityClassName=high,\
@@ -188,4 +188,7 @@ async fn the_schema_rejects_nonsense() {
         let refusal = helm(&["template", "quotaview"], values).await.err();
         assert!(refusal.contains("schema") && refusal.contains(named), "{values}: {refusal}");
     }
+    let without_status = "admission.enabled=true,status.enabled=false";
+    let refusal = helm(&["template", "quotaview"], without_status).await.err();
+    assert!(refusal.contains("needs status.enabled"), "{refusal}");
 }

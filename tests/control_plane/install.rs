@@ -66,6 +66,18 @@ impl Site {
         self.host.get(&self.path("/apis/apps/v1", "deployments/quotaview")).await
     }
 
+    async fn deployment_after(&self, generation: &Value) -> Value {
+        eventually(PATIENCE, "the Deployment to change", async || {
+            let deployment = self.deployment().await.1;
+            if deployment["metadata"]["generation"] == *generation {
+                Err(())
+            } else {
+                Ok(deployment)
+            }
+        })
+        .await
+    }
+
     async fn secret(&self, name: &Value, key: &Value) -> String {
         let path = self.path("/api/v1", &format!("secrets/{}", name.as_str().unwrap()));
         let secret = self.host.get(&path).await.1;
@@ -99,17 +111,9 @@ impl Site {
     ) -> Output {
         let generation = self.deployment().await.1["metadata"]["generation"].take();
         let mut install = Box::pin(run(self.command("install", args)));
-        let changed = eventually(PATIENCE, "the Deployment to change", async || {
-            let deployment = self.deployment().await.1;
-            if deployment["metadata"]["generation"] == generation {
-                Err(())
-            } else {
-                Ok(deployment)
-            }
-        });
         let deployment = tokio::select! {
             output = &mut install => panic!("ended before the rollout: {output:?}"),
-            deployment = changed => deployment,
+            deployment = self.deployment_after(&generation) => deployment,
         };
         before_rollout(&self.karmada).await;
         self.roll_out(&deployment).await;
@@ -320,12 +324,27 @@ async fn install_elsewhere_with_certificate_files_and_keep_budgets() {
     });
     assert_eq!(site.host.create(&site.path("/api/v1", "secrets"), &secret).await.0, 201);
 
+    // Karmada can't resolve this name, and the operator gives up waiting.
+    let astray = format!("{args} {} --set clusterDomain=astray", site.karmada_address());
+    let install = Process::spawn(site.command("install", &astray), &site.host.path("install.log"));
+    let deployment = site.deployment_after(&Value::Null).await;
+    site.roll_out(&deployment).await;
+    eventually_eq(PATIENCE, "the APIService", [true, false], async || {
+        registered(&site.karmada).await
+    })
+    .await;
+    install.signal(Signal::SIGTERM);
+    assert!(!install.wait().await.success());
+    assert_eq!(registered(&site.karmada).await, [false, false], "{}", install.log());
+
     // The webhook wants a client certificate that this Karmada doesn't have, so it can't be called.
     let file = site.host.path("callers.crt");
     fs::write(&file, &ca.pem).unwrap();
     site.on_host(&format!("create configmap callers --from-file=ca.crt={}", file.display())).await;
-    let args =
-        format!("{args} {} --set admission.clientCAConfigMap=callers", site.karmada_address());
+    let args = format!(
+        "{args} {} --reset-values --set admission.clientCAConfigMap=callers",
+        site.karmada_address()
+    );
     assert_says(&site.install(&args, async |_| {}).await.err(), "can't call the webhook");
     assert_eq!(registered(&site.karmada).await, [true, false]);
 

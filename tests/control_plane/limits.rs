@@ -2,7 +2,6 @@
 
 use std::net::Ipv4Addr;
 
-use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -22,6 +21,52 @@ async fn large_and_many_requests_are_served_up_to_their_limits() {
     headers_and_selectors(&plane, &direct).await;
     requests_in_flight(&direct).await;
     watches(&plane, &direct).await;
+    cancelled_requests(&direct).await;
+    long_lists(&plane, &direct).await;
+}
+
+/// Opens and resets 1,000 streams in one write, as when all clients of an aggregator leave.
+async fn cancelled_requests(direct: &Client) {
+    const HEADERS: u8 = 1;
+    const RESET: u8 = 3;
+    const SETTINGS: u8 = 4;
+    const GOAWAY: u8 = 7;
+    const ENDS_HEADERS_AND_STREAM: u8 = 5;
+    /// GET https /, by the places in HPACK's static table.
+    const GET: [u8; 3] = [0x82, 0x87, 0x84];
+    const CANCEL: [u8; 4] = [0, 0, 0, 8];
+    const LAST: u32 = 2001;
+    let frame = |kind, flags, stream: u32, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8, kind, flags][..], &stream.to_be_bytes(), payload].concat()
+    };
+    let mut burst =
+        [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(SETTINGS, 0, 0, &[])].concat();
+    for stream in (1..LAST).step_by(2) {
+        burst.extend(frame(HEADERS, ENDS_HEADERS_AND_STREAM, stream, &GET));
+        burst.extend(frame(RESET, 0, stream, &CANCEL));
+    }
+    burst.extend(frame(HEADERS, ENDS_HEADERS_AND_STREAM, LAST, &GET));
+    let mut connection = direct.tls().await.unwrap();
+    connection.write_all(&burst).await.unwrap();
+    let mut head = [0; 9];
+    while head[3] != HEADERS || head[5..] != LAST.to_be_bytes() {
+        connection.read_exact(&mut head).await.unwrap();
+        assert_ne!(head[3], GOAWAY);
+        let length = u32::from_be_bytes([0, head[0], head[1], head[2]]);
+        connection.read_exact(&mut vec![0; length as usize]).await.unwrap();
+    }
+}
+
+async fn long_lists(plane: &ControlPlane, direct: &Client) {
+    // Far more than a client's flow control lets through unread.
+    plane.load_all(&Vec::from_iter((0..60).map(|n| bulky_quota("bulk", &format!("q{n}"))))).await;
+    let (last, all) = (format!("{}/q59", quota_usages("bulk")), quota_usages("bulk"));
+    eventually_eq(PATIENCE, "the quotas", 200, async || direct.get(&last).await.code).await;
+    let unread = open(&direct.fresh(), &all, 64).await;
+    assert_refused(&direct.get(&all).await, 429, "too many long lists");
+    assert_eq!(direct.get(&quota_usages("shop")).await.code, 200);
+    drop(unread);
+    eventually_eq(PATIENCE, "a long list", 200, async || direct.get(&all).await.code).await;
 }
 
 async fn wait_watches(direct: &Client, count: u64) {
@@ -98,10 +143,6 @@ async fn watches(plane: &ControlPlane, direct: &Client) {
 
     drop((proxied, rest, filler));
     wait_watches(direct, 2).await;
-    for _ in 0..1000 {
-        direct.stream(&idle).now_or_never();
-        tokio::task::yield_now().await;
-    }
     scale(plane, "shop", 3).await;
     for events in survivors.iter_mut().flatten() {
         assert_eq!(events.event().await["object"]["status"]["used"]["cpu"], "3");

@@ -51,6 +51,10 @@ async fn unsynced_broken_and_stalled_inputs_give_429_while_discovery_answers() {
         assert_only_discovery_answers(&plane, replica, "out of date").await;
         assert_eq!(replica.client().get("/readyz").await.code, 200);
     }
+    let tenant = replicas[0].client().identity(&plane.ca.client("ann", &[]));
+    let unreviewed = tenant.get(&quota_usages("shop")).await;
+    assert_refused(&unreviewed, 500, "the access review failed");
+    assert_eq!(unreviewed.header("retry-after"), "1");
 
     broken.resume();
     stalled.resume();

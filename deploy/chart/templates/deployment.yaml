@@ -1,3 +1,6 @@
+{{- if and .Values.admission.enabled (not .Values.status.enabled) }}
+{{- fail "admission.enabled needs status.enabled: only the status controller returns freed quota" }}
+{{- end }}
 {{- $certificateSecret := include "quotaview.certificateSecret" . }}
 {{- $clientCA := and .Values.admission.enabled .Values.admission.clientCAConfigMap -}}
 apiVersion: apps/v1

@@ -3,21 +3,21 @@
 mod allocation;
 mod members;
 mod plan;
+mod refusals;
 #[cfg(test)]
 mod tests;
 mod writes;
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::StatusCode;
 use parking_lot::Mutex;
 
 pub use self::members::NamespacePattern;
 use self::members::{Namespaces, is_eligible, selects, stamped_quota};
-use self::plan::{CONFLICT_REASON, Plan, QuotaWrite, is_stamped, plan};
+use self::plan::{CONFLICT_REASON, Plan, QuotaWrite, is_stamped, plan, shares};
+use self::refusals::Refusals;
 use super::Context;
 use super::queue::{Outcome, Queue};
 use crate::api::STAMPED_QUOTA;
@@ -38,11 +38,16 @@ struct BudgetController {
     queue: Queue<Name>,
     /// Locked after the ledger.
     namespaces: Mutex<(Namespaces, Freshness)>,
+    refusals: Mutex<Refusals>,
 }
 
 pub async fn run(context: &'static Context) -> Infallible {
-    let controller =
-        Arc::new(BudgetController { context, queue: Queue::new(), namespaces: Mutex::default() });
+    let controller = Arc::new(BudgetController {
+        context,
+        queue: Queue::new(),
+        namespaces: Mutex::default(),
+        refusals: Mutex::default(),
+    });
     let listening = controller.clone();
     let listener: Arc<Listener> = Arc::new(move |ledger, touch| listening.notice(ledger, touch));
     context.store.listen(&listener);
@@ -122,32 +127,32 @@ impl BudgetController {
 
     async fn reconcile(&self, name: Name) -> Outcome {
         let mut outcome = Outcome::Unchanged;
-        // A namespace that refuses its write must not hold up the others.
-        let mut refused = BTreeSet::new();
         loop {
             let Some((plan, budget)) = self.plan(&name) else {
                 return Outcome::Wait(Duration::from_millis(500));
             };
-            let next_batch = |writes: Vec<QuotaWrite>| -> Vec<_> {
-                writes
-                    .into_iter()
-                    .filter(|write| !refused.contains(write.namespace()))
-                    .take(BATCH)
-                    .collect()
+            let mut pauses = Vec::new();
+            let mut next_batch = |writes: Vec<QuotaWrite>| -> Vec<_> {
+                let (refusals, now) = (self.refusals.lock(), Instant::now());
+                let is_due = |write: &QuotaWrite| {
+                    let pause = refusals.pause(write.namespace(), now);
+                    pauses.extend(pause);
+                    pause.is_none()
+                };
+                writes.into_iter().filter(is_due).take(BATCH).collect()
             };
             let (lowerings, stamps) = (next_batch(plan.lowerings), next_batch(plan.stamps));
             let step = match (plan.record, &budget) {
                 _ if !lowerings.is_empty() => {
-                    self.write_quotas(&name, budget.as_deref(), lowerings, &mut refused).await
+                    self.write_quotas(&name, budget.as_deref(), lowerings).await
                 }
                 (Some(next), Some(budget)) if plan.moves_shares || stamps.is_empty() => {
                     self.record(budget, &next).await
                 }
                 _ if !stamps.is_empty() => {
-                    self.write_quotas(&name, budget.as_deref(), stamps, &mut refused).await
+                    self.write_quotas(&name, budget.as_deref(), stamps).await
                 }
-                _ if refused.is_empty() => return outcome,
-                _ => return Outcome::Failed,
+                _ => return pauses.into_iter().min().map_or(outcome, Outcome::PartlyFailed),
             };
             match step {
                 Ok(()) => outcome = Outcome::Written,
@@ -161,7 +166,6 @@ impl BudgetController {
         name: &Name,
         budget: Option<&Budget>,
         batch: Vec<QuotaWrite>,
-        refused: &mut BTreeSet<Name>,
     ) -> Result<(), Outcome> {
         // Our copy may be behind what the last leader recorded.
         let feed = ingest::budgets().within(Key::new("", name));
@@ -176,11 +180,18 @@ impl BudgetController {
         for write in batch {
             self.context.throttle.wait().await;
             match writes::send(&self.context.upstream, budget, &write).await {
-                Ok(()) => last_written = Some(write),
+                Ok(()) => {
+                    self.refusals.lock().clear(write.namespace());
+                    last_written = Some(write);
+                }
                 Err(error) if stopped_by(&error, QUOTAS) == Outcome::Conflict => {
                     return Err(Outcome::Conflict);
                 }
-                Err(_) => drop(refused.insert(write.namespace().clone())),
+                Err(_) => self.refusals.lock().note(
+                    write.namespace(),
+                    self.context.backoff,
+                    Instant::now(),
+                ),
             }
         }
         // Changes arrive in order, so once the last has, all have.
@@ -198,7 +209,7 @@ impl BudgetController {
     }
 
     async fn record(&self, budget: &Budget, next: &Budget) -> Result<(), Outcome> {
-        let upstream = &self.context.upstream;
+        let (upstream, name) = (&self.context.upstream, &budget.identity.key.name);
         for (namespace, grant) in &budget.grants {
             let kept =
                 next.grants.get(namespace).map(|next| next.granted.clone()).unwrap_or_default();
@@ -215,9 +226,13 @@ impl BudgetController {
                 return Err(Outcome::Conflict);
             }
         }
+        // Our copy may have caught up since the plan, and that is all that was compared.
+        let planned_now = self.plan(name).and_then(|(plan, _)| plan.record);
+        if planned_now.is_none_or(|now| !shares(&now).eq(shares(next))) {
+            return Err(Outcome::Conflict);
+        }
         self.context.throttle.wait().await;
         writes::record(upstream, next).await.map_err(|error| stopped_by(&error, BUDGETS))?;
-        let name = &budget.identity.key.name;
         self.seen(|ledger| {
             ledger.budgets().get(name).is_none_or(|now| now.version != budget.version)
         })
@@ -252,7 +267,7 @@ fn is_in_order(ledger: &Ledger, budget: &Budget, namespace: &Name) -> bool {
 
 /// Logs a failure that isn't just a lost race.
 fn stopped_by(error: &UpstreamError, resource: Resource) -> Outcome {
-    if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) {
+    if error.is_lost_race() {
         return Outcome::Conflict;
     }
     tracing::warn!("a budget cannot be applied: {}", error.with_cure(resource));

@@ -14,6 +14,7 @@ use crate::ledger::{
     Budget, Condition, Grant, GrantState, Ledger, Limits, Name, Quota, Resources, Terms, by_value,
     in_formats_of,
 };
+use crate::quantity::Amount;
 
 pub const CONFLICT_REASON: &str = "Conflict";
 
@@ -78,17 +79,13 @@ pub fn plan(ledger: &Ledger, namespaces: &Namespaces, name: &Name, now: i64) -> 
             now,
         ),
     }
-    let shares = |budget: &Budget| {
-        Vec::from_iter(
-            budget
-                .grants
-                .iter()
-                .map(|(name, grant)| (name.clone(), grant.state, grant.granted.clone())),
-        )
-    };
-    plan.moves_shares = shares(&next) != shares(budget);
+    plan.moves_shares = !shares(&next).eq(shares(budget));
     plan.record = (next != **budget).then_some(next);
     plan
+}
+
+pub fn shares(budget: &Budget) -> impl Iterator<Item = (&Name, GrantState, &Resources)> {
+    budget.grants.iter().map(|(name, grant)| (name, grant.state, &grant.granted))
 }
 
 impl Plan {
@@ -166,7 +163,10 @@ impl Plan {
         name: &Name,
         quota: Option<&Arc<Quota>>,
     ) -> Claim {
-        let limited = |amounts: &Resources| by_value(&in_formats_of(&terms.hard, amounts));
+        // A sum of bindings can be larger than any limit may be.
+        let limited = |amounts: &Resources| {
+            by_value(&in_formats_of(&terms.hard, amounts)).map(|_, sum| sum.min(Amount::LARGEST))
+        };
         let recorded = budget.grants.get(name).filter(|grant| grant.state != GrantState::Conflict);
         let mut claim = Claim {
             wish: terms.wish_of(name).clone(),
@@ -186,12 +186,19 @@ impl Plan {
                 let is_still_out = |key: &Name| {
                     quota.hard.get(key).is_none_or(|stamped| stamped.amount > limits[key].amount)
                 };
-                let is_lowering =
+                let gives_back =
                     claim.granted.excess_over(&claim.wish).iter().any(|(key, _)| is_still_out(key));
+                let stamped = limited(&by_value(&quota.hard));
+                let is_too_high =
+                    recorded.is_some() && !stamped.excess_over(&by_value(&limits)).is_empty();
                 let write = QuotaWrite::Restamp { quota: quota.clone(), limits };
-                if is_lowering {
+                if gives_back {
                     // Until the quota is seen lowered, the member neither gives nor takes.
                     claim.wish = claim.granted.clone();
+                }
+                if gives_back || is_too_high {
+                    // Until then it can also use all that is stamped.
+                    claim.usage = claim.usage.max(&stamped);
                     self.lowerings.push(write);
                 } else {
                     self.stamps.push(write);

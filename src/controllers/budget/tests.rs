@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::members::{Namespaces, as_owner, stamped_quota};
 use super::plan::{QuotaWrite, plan};
-use crate::api::STAMPED_QUOTA;
-use crate::ledger::tests::{limits, resources};
+use crate::api::{MOST_MEMBERS, STAMPED_QUOTA};
+use crate::ledger::tests::{demand, limits, resources, seen};
 use crate::ledger::{
     Budget, Change, GrantState, Identity, Key, Ledger, Quota, Resources, Stamp, Terms,
 };
@@ -25,16 +25,43 @@ struct World {
 }
 
 impl World {
+    fn new(seed: u64) -> Self {
+        let random = fastrand::Rng::with_seed(seed);
+        Self { ledger: Ledger::default(), namespaces: Namespaces::new(), version: 0, random }
+    }
+
+    fn label(&mut self, namespace: &str, budgets: &[&str]) {
+        let labels = budgets.iter().map(|label| ((*label).into(), String::new()));
+        let key = Key::new("", namespace);
+        let identity = Identity { key, labels: Arc::new(labels.collect()), ..Identity::default() };
+        self.namespaces.insert(identity.key.name.clone(), identity);
+    }
+
+    fn set_usage(&mut self, namespace: &str, cpus: i64) {
+        let binding = seen(namespace, "web", demand(&[("cpu", "1")], &[("one", cpus)]), 0);
+        self.ledger.apply_bindings(Change::Applied(binding), Instant::now());
+    }
+
+    fn stamped(&self, namespace: &str) -> Amount {
+        stamped_quota(&self.ledger, namespace)
+            .map_or(Amount::ZERO, |quota| quota.hard["cpu"].amount)
+    }
+
     fn cpus(&mut self, most: u8) -> Resources {
         resources(&[("cpu", &self.random.u8(1..most).to_string())])
     }
 
     fn edit_budget(&mut self, name: &str) {
+        let (default, of_first) = (self.cpus(9), self.cpus(18));
+        self.set_wishes(name, default, of_first);
+    }
+
+    fn set_wishes(&mut self, name: &str, default: Resources, of_first: Resources) {
         let terms = Ok(Terms {
             selector: name.parse().unwrap(),
             hard: limits(&[("cpu", &HARD.to_string())]),
-            default: self.cpus(9),
-            overrides: [("0".into(), self.cpus(18))].into(),
+            default,
+            overrides: [("0".into(), of_first)].into(),
         });
         let mut budget =
             self.ledger.budgets().get(name).map(|old| Budget::clone(old)).unwrap_or_else(|| {
@@ -72,16 +99,8 @@ impl World {
                 });
             }
             _ => {
-                let labels = BUDGETS
-                    .into_iter()
-                    .filter(|_| self.random.bool())
-                    .map(|label| (label.into(), String::new()));
-                let identity = Identity {
-                    key: Key::new("", &namespace),
-                    labels: Arc::new(labels.collect()),
-                    ..Identity::default()
-                };
-                self.namespaces.insert(identity.key.name.clone(), identity);
+                let labels = Vec::from_iter(BUDGETS.into_iter().filter(|_| self.random.bool()));
+                self.label(&namespace, &labels);
             }
         }
     }
@@ -138,9 +157,7 @@ impl World {
 #[test]
 fn stamped_limits_stay_within_the_record_after_every_write_and_all_settles() {
     for seed in 0..40 {
-        let random = fastrand::Rng::with_seed(seed);
-        let mut world =
-            World { ledger: Ledger::default(), namespaces: Namespaces::new(), version: 0, random };
+        let mut world = World::new(seed);
         BUDGETS.into_iter().for_each(|name| world.edit_budget(name));
         for round in 0..300 {
             if world.random.u8(0..3) == 0 {
@@ -166,4 +183,30 @@ fn stamped_limits_stay_within_the_record_after_every_write_and_all_settles() {
             );
         }
     }
+}
+
+#[test]
+fn what_falling_usage_frees_is_granted_only_once_its_quota_is_lowered() {
+    for seed in 0..20 {
+        let mut world = World::new(seed);
+        world.set_wishes("red", resources(&[("cpu", "12")]), resources(&[("cpu", "2")]));
+        world.label("0", &["red"]);
+        world.label("1", &["red"]);
+        for (usage, limits) in [(16, [16, 0]), (2, [2, 12])] {
+            world.set_usage("0", usage);
+            while world.step("red") {
+                assert!(world.stamped("0") + world.stamped("1") <= Amount::units(HARD));
+            }
+            assert_eq!([world.stamped("0"), world.stamped("1")], limits.map(Amount::units));
+        }
+    }
+}
+
+#[test]
+fn members_past_the_limit_get_nothing_and_the_status_says_so() {
+    let mut world = World::new(0);
+    world.edit_budget("red");
+    (0..=MOST_MEMBERS).for_each(|member| world.label(&member.to_string(), &["red"]));
+    let record = plan(&world.ledger, &world.namespaces, &"red".into(), 0).record.unwrap();
+    assert_eq!((record.grants.len(), &*record.conditions[0].reason), (2000, "TooManyMembers"));
 }

@@ -8,14 +8,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{Method, StatusCode};
 use parking_lot::Mutex;
 
 use self::events::Note;
 use self::guard::{Guard, Reading, Turn};
 use super::Context;
 use super::queue::{Outcome, Queue};
-use crate::karmada::{HANDOVER_FLAGS, QUOTAS, UpstreamError, read_quota, status_patch};
+use crate::karmada::{HANDOVER_FLAGS, QUOTAS, write_status};
 use crate::ledger::{Key, Ledger, Limits, Name, Quota, Touch, by_value};
 use crate::view::Listener;
 
@@ -173,11 +172,7 @@ impl StatusController {
         {
             return Outcome::Wait(Duration::ZERO);
         }
-        let patch = status_patch(&look.quota, &look.due);
-        let answer = self.context.upstream.write(Method::PATCH, &QUOTAS.status(key), &patch).await;
-        let error = match answer
-            .and_then(|body| Ok::<_, UpstreamError>(read_quota(&String::from_utf8_lossy(&body))?.0))
-        {
+        let error = match write_status(&self.context.upstream, &look.quota, &look.due).await {
             Ok(written) => {
                 self.context.store.update(|ledger, now| {
                     ledger.status_written(look.quota.stamp.version, written, now)
@@ -189,7 +184,7 @@ impl StatusController {
             Err(error) => error,
         };
         self.guard.lock().write_failed(key);
-        if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) {
+        if error.is_lost_race() {
             return Outcome::Conflict;
         }
         if self.failing.lock().insert(key.clone()) {

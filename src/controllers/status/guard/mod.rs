@@ -263,6 +263,8 @@ impl Guard {
     pub fn review(&mut self, now: Instant) -> Vec<Key> {
         self.strikes.retain(|strike| now < *strike + STRIKE_LIFE);
         self.overwritten.retain(|_, found| now < *found + STRIKE_LIFE);
+        // A quota that is backing off isn't judged, and mustn't keep all others in doubt.
+        self.suspects.retain(|_, suspect| now < suspect.seen + ANSWER_WINDOW);
         self.attempts.retain(|key, attempt| {
             now < attempt.last + ANSWER_WINDOW || self.suspects.contains_key(key)
         });

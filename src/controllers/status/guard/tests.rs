@@ -146,3 +146,14 @@ fn a_rival_that_leaves_no_trace_before_our_first_write_costs_as_few() {
         Arena { is_mirrored: false, ..Arena::new(24, Resources::default(), Some(STEP * 4)) };
     assert!(arena.run(60) <= 20 && arena.guard.has_stood_down());
 }
+
+#[test]
+fn a_suspect_that_is_never_judged_holds_up_no_other_quota() {
+    let mut arena = Arena::new(41, Resources::default(), None);
+    arena.run(12);
+    arena.overwrite(40);
+    arena.is_mirrored = false;
+    arena.stored = vec![Resources::default(); 40];
+    arena.run(12);
+    assert!(arena.is_right());
+}
