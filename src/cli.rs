@@ -9,8 +9,6 @@ use crate::{app, report};
 
 /// `--fail-on` was met. 1 is any other failure, and 2 a bad flag.
 const CHECK_FAILED: u8 = 3;
-/// One can answer requests while the other reads a list. More would only cost memory.
-const THREADS: usize = 2;
 
 /// Live, exact usage of Karmada's FederatedResourceQuotas
 #[derive(Parser)]
@@ -61,8 +59,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime =
-        || tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
+    // Handing an event to another thread would cost more than all that is done with it.
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match command {
         Command::Serve(flags) => runtime()?.block_on(app::serve(*flags))?,
         Command::Report(options) => {

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
-use crate::harness::{Client, Process, Response};
+use crate::harness::{Client, ControlPlane, Process, Response};
 
 pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 pub const USAGE: &str = "/apis/usage.quotaview.io/v1alpha1";
@@ -45,6 +45,12 @@ pub async fn fetch(client: &Client, path: &str) -> Response {
     let response = client.get(path).await;
     assert_eq!(response.code, 200, "GET {path}: {}", response.text());
     response
+}
+
+/// With a heap of gigabytes, a collection takes both cores for seconds. One now keeps the next out
+/// of a short measurement.
+pub async fn collect_garbage(plane: &ControlPlane) {
+    fetch(&plane.admin, "/debug/pprof/heap?gc=1").await;
 }
 
 /// Like the harness's `eventually`, but without the growing pauses that would blur a timing.

@@ -26,7 +26,6 @@ pub use throttle::Throttle;
 use self::election::Elector;
 use self::queue::QueueMetrics;
 use crate::karmada::Upstream;
-use crate::ledger::Ledger;
 use crate::view::Store;
 
 pub struct Controller {
@@ -68,14 +67,6 @@ pub struct Context {
     /// Names this process in the lease and in Events.
     pub identity: String,
     pub metrics: ControllerMetrics,
-}
-
-impl Context {
-    async fn until(&self, holds: impl Fn(&Ledger) -> bool) {
-        while !holds(&self.store.read()) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    }
 }
 
 pub struct ControllerMetrics {

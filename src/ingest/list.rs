@@ -14,10 +14,9 @@ const PAGE_SIZE: &str = "500";
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
-struct Page<'a> {
+pub(super) struct Page<T> {
     metadata: Position,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<T>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,11 +47,9 @@ impl<T> Feed<T> {
         loop {
             let path = self.path(&[("limit", PAGE_SIZE), ("continue", &token)]);
             tokio::time::timeout(PAGE_TIMEOUT, download(upstream, &path, &mut buffer)).await??;
-            let page: Page<'_> = serde_json::from_slice(&buffer)?;
+            let page = self.read_page(&buffer)?;
             let page_start = records.len();
-            for item in page.items.into_iter().flatten() {
-                records.push((self.read)(item.get())?.0);
-            }
+            records.extend(page.items.into_iter().flatten());
             each_page(&mut records[page_start..]);
             if page.metadata.r#continue.is_empty() {
                 return Ok((records, page.metadata.version()?));
@@ -64,14 +61,24 @@ impl<T> Feed<T> {
     /// The one object that the feed is narrowed to, as it is stored now.
     pub async fn fetch(&self, upstream: &Upstream) -> Result<Option<T>, UpstreamError> {
         let body = upstream.get(&self.path(&[])).await?;
-        let items = serde_json::from_slice::<Page<'_>>(&body)?.items.unwrap_or_default();
-        Ok(items.first().map(|item| (self.read)(item.get())).transpose()?.map(|(record, _)| record))
+        Ok(self.read_page(&body)?.items.into_iter().flatten().next())
     }
 
     /// The resourceVersion that a list would have now.
     pub(super) async fn newest_version(&self, upstream: &Upstream) -> Result<u64, UpstreamError> {
         let body = upstream.get(&self.path(&[("limit", "1")])).await?;
-        serde_json::from_slice::<Page<'_>>(&body)?.metadata.version()
+        self.read_page(&body)?.metadata.version()
+    }
+
+    fn read_page(&self, body: &[u8]) -> Result<Page<T>, UpstreamError> {
+        let json =
+            str::from_utf8(body).map_err(|error| UpstreamError::Unreadable(error.to_string()))?;
+        if let Some(page) = self.skim.and_then(|skim| skim(json).ok()) {
+            return Ok(page);
+        }
+        let Page::<&RawValue> { metadata, items } = serde_json::from_str(json)?;
+        let records = items.into_iter().flatten().map(|item| Ok((self.read)(item.get())?.0));
+        Ok(Page { metadata, items: Some(records.collect::<serde_json::Result<_>>()?) })
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use self::list::Page;
 use crate::api::QuotaBudget;
 use crate::karmada::{self, Resource, Versioned};
 use crate::ledger::{Budget, Cluster, Identity, Key, Quota, SeenBinding};
@@ -15,13 +16,15 @@ use crate::ledger::{Budget, Cluster, Identity, Key, Quota, SeenBinding};
 pub struct Feed<T> {
     pub resource: Resource,
     pub read: fn(&str) -> Versioned<T>,
+    /// Reads a whole page in one pass, in half the time, unless one of its objects is odd.
+    skim: Option<fn(&str) -> serde_json::Result<Page<T>>>,
     /// Narrows the feed to a namespace, a name or both. Empty parts mean all.
     scope: Key,
 }
 
 impl<T> Feed<T> {
     fn new(resource: Resource, read: fn(&str) -> Versioned<T>) -> Self {
-        Self { resource, read, scope: Key::default() }
+        Self { resource, read, skim: None, scope: Key::default() }
     }
 
     pub fn within(self, scope: Key) -> Self {
@@ -41,7 +44,8 @@ impl<T> Feed<T> {
 }
 
 pub fn bindings() -> Feed<SeenBinding> {
-    Feed::new(karmada::BINDINGS, karmada::read_binding)
+    let feed = Feed::new(karmada::BINDINGS, karmada::read_binding);
+    Feed { skim: Some(|json| serde_json::from_str(json)), ..feed }
 }
 
 pub fn quotas() -> Feed<Quota> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::metadata::{
@@ -73,27 +73,38 @@ struct Scheduling<'a> {
 
 /// Fails only if even the metadata is unreadable. Anything else yields an invalid binding.
 pub fn read_binding(json: &str) -> Versioned<SeenBinding> {
-    let (metadata, workload_name, charge) = match serde_json::from_str::<Object<'_>>(json) {
-        Ok(Object { metadata, spec, status }) => {
-            let spec = spec.unwrap_or_default();
-            let Workload { api_version, kind, name } = &spec.resource;
-            let charge = demand(&spec, status.as_ref().is_some_and(is_blocked))
-                .and_then(|demand| Charge::of(name_of(api_version), name_of(kind), demand));
-            (metadata, name[..name.floor_char_boundary(LONGEST_NAME)].into(), charge)
-        }
-        Err(error) => (Metadata::of(json)?, Box::default(), Err(unreadable(&error))),
-    };
+    let seen: SeenBinding = serde_json::from_str(json).or_else(|error| {
+        Metadata::of(json).map(|metadata| seen(&metadata, "", Err(unreadable(&error))))
+    })?;
+    let version = seen.stamp.version;
+    Ok((seen, version))
+}
+
+/// Unlike [`read_binding`], this fails on a field of the wrong type.
+impl<'de> Deserialize<'de> for SeenBinding {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Object { metadata, spec, status } = Object::deserialize(deserializer)?;
+        let spec = spec.unwrap_or_default();
+        let Workload { api_version, kind, name } = &spec.resource;
+        let charge = demand(&spec, status.as_ref().is_some_and(is_blocked))
+            .and_then(|demand| Charge::of(name_of(api_version), name_of(kind), demand));
+        Ok(seen(&metadata, name, charge))
+    }
+}
+
+fn seen(metadata: &Metadata<'_>, workload: &str, charge: Result<Charge, String>) -> SeenBinding {
+    let created = metadata.created();
     let binding = Binding {
         namespace: name_of(&metadata.namespace),
         name: (*metadata.name).into(),
         uid: metadata.uid(),
-        created: metadata.created().unwrap_or_default(),
-        workload_name,
+        created: created.unwrap_or_default(),
+        workload_name: workload[..workload.floor_char_boundary(LONGEST_NAME)].into(),
         charge: charge.unwrap_or_else(Charge::invalid),
     };
     let mut stamp = metadata.stamp("");
-    stamp.begun = stamp.begun.max(metadata.created());
-    Ok((SeenBinding { binding: Arc::new(binding), stamp }, stamp.version))
+    stamp.begun = stamp.begun.max(created);
+    SeenBinding { binding: Arc::new(binding), stamp }
 }
 
 /// A qualified name: a DNS name, a slash and 63 characters. The CRD sets no bound of its own.

@@ -22,6 +22,9 @@ const LOG_BYTES: usize = 8 << 20;
 const EVENT_BYTES: usize = 256;
 /// No watcher can be further behind than the whole log.
 const LONGEST_BACKLOG: usize = LOG_BYTES / EVENT_BYTES;
+/// A cluster's view has a row for each namespace, so rendering it on every change would make the
+/// cost of an event grow with the fleet.
+const REST_PER_WORK: u32 = 9;
 
 /// All that tells one watchable view from another.
 pub(super) struct Recipe {
@@ -116,15 +119,15 @@ impl Published {
         state
     }
 
-    /// Sends each change to the watchers as soon as it is made.
+    /// Sends a change to the watchers at once, and merges those that follow it closely.
     pub(super) async fn feed_watchers(&self, ledger: &RwLock<Ledger>) -> std::convert::Infallible {
         loop {
             self.changed.notified().await;
             if !self.state.lock().watchers.is_empty() {
+                let started = Instant::now();
                 drop(self.refreshed(ledger));
+                tokio::time::sleep(started.elapsed() * REST_PER_WORK).await;
             }
-            // A flood of changes must not keep the task to itself.
-            tokio::task::yield_now().await;
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::select_all;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::sync::Notify;
 
 use super::published::Recipe;
 use super::workloads::Workloads;
@@ -22,6 +23,7 @@ pub struct Store {
     ledger: RwLock<Ledger>,
     views: Vec<Box<dyn View>>,
     listeners: Mutex<Vec<Weak<Listener>>>,
+    updated: Notify,
 }
 
 fn cluster_scoped(name: &Name) -> Key {
@@ -72,7 +74,12 @@ fn views() -> Vec<Box<dyn View>> {
 
 impl Default for Store {
     fn default() -> Self {
-        Self { ledger: RwLock::default(), views: views(), listeners: Mutex::default() }
+        Self {
+            ledger: RwLock::default(),
+            views: views(),
+            listeners: Mutex::default(),
+            updated: Notify::new(),
+        }
     }
 }
 
@@ -95,7 +102,19 @@ impl Store {
                 listeners.iter().for_each(|listener| listener(&ledger, touch));
             }
         }
+        self.updated.notify_waiters();
         result
+    }
+
+    /// Returns once the ledger is as `holds` wants it.
+    pub async fn until(&self, holds: impl Fn(&Ledger) -> bool) {
+        loop {
+            let updated = self.updated.notified();
+            if holds(&self.read()) {
+                return;
+            }
+            updated.await;
+        }
     }
 
     /// Calls `listener` for as long as the caller keeps it.

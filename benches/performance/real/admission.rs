@@ -8,7 +8,7 @@ use super::Site;
 use crate::Run;
 use crate::fleet::LIMITS;
 use crate::harness::{ControlPlane, karmada_bin, objects};
-use crate::measure::Tally;
+use crate::measure::{Tally, collect_garbage};
 use crate::table::{Figure, Target, row};
 
 const WRITERS: usize = 32;
@@ -60,6 +60,7 @@ async fn add_quota(plane: &ControlPlane, namespace: &str) {
 }
 
 async fn create(plane: &ControlPlane, namespace: &str, length: Duration) -> Tally {
+    collect_garbage(plane).await;
     Tally::of(length, WRITERS, async |serial| {
         let binding = objects::binding(namespace, &format!("new-{serial}"));
         let binding =

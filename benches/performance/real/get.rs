@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Site;
 use crate::Run;
 use crate::harness::{Client, ControlPlane, FRONT_PROXY_NAME, Process, karmada_bin, objects};
-use crate::measure::{Tally, USAGE, cpu, fetch};
+use crate::measure::{Tally, USAGE, collect_garbage, cpu, fetch};
 use crate::table::{Figure, Target, grouped, row};
 
 const STREAMS: usize = 16;
@@ -84,6 +84,7 @@ async fn costs(
     };
     let warm_up = run.load_time() / 8;
 
+    collect_garbage(plane).await;
     load(&direct, &cached, warm_up).await;
     let before = cpu(server);
     let tally = load(&direct, &cached, run.load_time()).await;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Site;
 use crate::Run;
 use crate::harness::ControlPlane;
-use crate::measure::median;
+use crate::measure::{collect_garbage, median};
 use crate::table::{Target, row};
 
 /// The table of bindings shows no amounts, so without quotaview it takes whole objects.
@@ -16,6 +16,7 @@ pub async fn measure(run: &Run, site: &mut Site) {
     let (plane, _) = site.serve(run).await;
     // The first run fills kubectl's cache of discovery.
     plane.kubectl(&["get", "quotausages", "-n", &namespace]).await.ok();
+    collect_garbage(plane).await;
     let mut ours = Vec::new();
     for _ in 0..3 {
         ours.push(time(plane, &["get", "workloadusages", "-n", &namespace], rows).await);

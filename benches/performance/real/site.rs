@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::etcd;
 use crate::fleet::Fleet;
-use crate::harness::{ControlPlane, Server, eventually, karmada_bin, objects};
+use crate::harness::{ControlPlane, Options, Server, eventually, karmada_bin, objects};
 use crate::measure::each;
 use crate::{QUOTAVIEW, Run};
 
@@ -29,7 +29,10 @@ impl Site {
     pub async fn load(run: &Run) -> Self {
         let fleet = run.fleet;
         run.table.progress("starting the control plane");
-        let plane = ControlPlane::start().await;
+        // That check reads all of etcd every five minutes, in the middle of any measurement.
+        let apiserver_flags = vec!["--feature-gates=DetectCacheInconsistency=false".into()];
+        let plane =
+            ControlPlane::start_with(Options { apiserver_flags, ..Options::default() }).await;
         if karmada_bin().is_some() {
             plane.install_other_karmada_crds().await;
         }

@@ -11,7 +11,7 @@ use super::site::BINDINGS;
 use super::statuses::Statuses;
 use super::{Site, relist};
 use crate::harness::{Process, Proxy, eventually, karmada_bin};
-use crate::measure::{USAGE, cpu, median, read_pages, timed, within};
+use crate::measure::{USAGE, collect_garbage, cpu, median, read_pages, timed, within};
 use crate::table::{Figure, MIB, Target, row};
 use crate::{QUOTAVIEW, Run};
 
@@ -164,6 +164,7 @@ async fn sync_and_change(
 
     // What is left of the start-up must not be charged to the changes.
     sleep(Duration::from_secs(2)).await;
+    collect_garbage(&site.plane).await;
     let (mut expected, mut times) = (site.expected(0..1), Vec::new());
     let cpu_before = cpu(contender);
     for _ in 0..CHANGES {

@@ -11,7 +11,7 @@ use super::site::BINDINGS;
 use crate::Run;
 use crate::fleet::Fleet;
 use crate::harness::{Client, ControlPlane, Lines, Server};
-use crate::measure::{TABLE, USAGE, fetch, median, metric, within};
+use crate::measure::{TABLE, USAGE, collect_garbage, fetch, median, metric, within};
 use crate::table::{Figure, Target, row};
 
 const WATCHES: usize = 2000;
@@ -75,6 +75,7 @@ async fn fan_out(
             |line: &str| line.contains(r#"cache="events""#) && line.contains(r#"result="miss""#);
         metric(&fetch(&admin, "/metrics").await.text(), "quotaview_cache_lookups_total", is_encode)
     };
+    collect_garbage(plane).await;
     let (encodes_before, mut delays) = (encodes().await, Vec::new());
     for change in 0..CHANGES {
         tokio::time::sleep(PAUSE).await;

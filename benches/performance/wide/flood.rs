@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use tokio::task::JoinSet;
+
 use super::rig::Rig;
 use crate::Run;
-use crate::measure::{cpu, timed};
+use crate::measure::{USAGE, cpu, timed};
 use crate::table::{Figure, row};
 
 pub async fn measure(run: &Run) {
@@ -18,6 +20,17 @@ pub async fn measure(run: &Run) {
     run.table.add(
         row("Status-only updates taken in", idle_rate).against("changes of replicas", busy_rate),
     );
+
+    let mut watches = JoinSet::new();
+    for resource in ["quotausages", "clusterusages"] {
+        let path = format!("{USAGE}/{resource}?watch=true");
+        let mut lines = rig.client.fresh().stream(&path).await.unwrap();
+        watches.spawn(async move { while let Ok(Some(_)) = lines.line().await {} });
+    }
+    let (watched_cpu, _) = flood(&rig, 2).await;
+    assert!(watches.try_join_next().is_none(), "a watch ended");
+    let watched = row("CPU per change with all quotas and clusters watched", watched_cpu);
+    run.table.add(watched.against("unwatched", busy_cpu));
 }
 
 /// Sends a new version of every binding but the one that `mark` uses, with `extra` replicas.

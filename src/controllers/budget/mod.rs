@@ -241,7 +241,7 @@ impl BudgetController {
 
     /// Waits for our own write to reach the ledger, so that the next plan doesn't repeat it.
     async fn seen(&self, has_arrived: impl Fn(&Ledger) -> bool) -> Result<(), Outcome> {
-        tokio::time::timeout(CACHE_PATIENCE, self.context.until(has_arrived))
+        tokio::time::timeout(CACHE_PATIENCE, self.context.store.until(has_arrived))
             .await
             .map_err(|_| Outcome::Failed)
     }

@@ -59,7 +59,7 @@ impl Look {
 }
 
 pub async fn run(context: &'static Context) -> Infallible {
-    context.until(|ledger| ledger.inputs.have_synced()).await;
+    context.store.until(|ledger| ledger.inputs.have_synced()).await;
     let controller = Arc::new(StatusController {
         context,
         queue: Queue::new(),
