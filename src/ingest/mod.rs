@@ -12,12 +12,14 @@ use crate::api::QuotaBudget;
 use crate::karmada::{self, Resource, Versioned};
 use crate::ledger::{Budget, Cluster, Identity, Key, Quota, SeenBinding};
 
+type Skim<T> = fn(&str) -> serde_json::Result<Page<T>>;
+
 /// Which objects to read, and how to turn each into a record.
 pub struct Feed<T> {
     pub resource: Resource,
     pub read: fn(&str) -> Versioned<T>,
     /// Reads a whole page in one pass, in half the time, unless one of its objects is odd.
-    skim: Option<fn(&str) -> serde_json::Result<Page<T>>>,
+    skim: Option<Skim<T>>,
     /// Narrows the feed to a namespace, a name or both. Empty parts mean all.
     scope: Key,
 }

@@ -172,12 +172,14 @@ impl Site {
             let kinds = Vec::from_iter(kinds.lines()).join(",");
             let list = plane.kubectl(&["get", &kinds, "-A", "-o=json"]).await.ok();
             let list: Value = serde_json::from_str(&list).unwrap();
-            let objects = list["items"].as_array().unwrap().iter();
-            traces.extend(objects.filter(|object| object.to_string().contains("quotaview")).map(
-                |object| {
-                    format!("{}/{}", object["kind"], object["metadata"]["name"]).replace('"', "")
-                },
-            ));
+            for object in list["items"].as_array().unwrap() {
+                let text = object.to_string();
+                // kube-apiserver now and then reports on a new Service, in an Event that expires.
+                if text.contains("quotaview") && !text.contains("ipallocator-repair-controller") {
+                    let name = format!("{}/{}", object["kind"], object["metadata"]["name"]);
+                    traces.insert(name.replace('"', ""));
+                }
+            }
         }
         traces
     }
