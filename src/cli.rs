@@ -42,7 +42,8 @@ Examples:
   quotaview report workloadusages -n shop
 
   # From a dump, as a check in a pipeline
-  kubectl get federatedresourcequotas,resourcebindings -A -o json | quotaview report -f - --fail-on exceeded,drift")]
+  kubectl get federatedresourcequotas,resourcebindings -A -o json |
+    quotaview report -f - --fail-on exceeded,drift")]
     Report(report::Options),
     /// Print a completion script for a shell
     Completions {

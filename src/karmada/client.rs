@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method, Request, StatusCode};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::Value;
@@ -167,6 +167,14 @@ fn all_causes(error: &dyn Error) -> String {
     }
 }
 
+/// kubectl passes over the missing files in `KUBECONFIG`, and kube doesn't.
+fn usual_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let files = std::env::split_paths(&listed).filter(|path| path.exists());
+    let merged = files.map(Kubeconfig::read_from).reduce(|first, next| first?.merge(next?));
+    merged.unwrap_or_else(Kubeconfig::read)
+}
+
 #[derive(Clone)]
 pub struct Upstream(kube::Client);
 
@@ -177,7 +185,12 @@ impl Upstream {
         context: Option<String>,
     ) -> Result<Self, ConfigError> {
         let connect = async {
-            let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+            let file = kubeconfig.map_or_else(usual_kubeconfig, Kubeconfig::read_from)?;
+            if let Some(name) = &context
+                && file.contexts.iter().all(|known| known.name != *name)
+            {
+                return Err(format!("it has no context {name:?}").into());
+            }
             let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
             let mut config = kube::Config::from_custom_kubeconfig(file, &options).await?;
             config.default_retry = false;

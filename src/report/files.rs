@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -21,6 +22,7 @@ use crate::karmada::{self, Resource};
 use crate::ledger::Name;
 
 const DEEPEST_YAML: usize = 100;
+const SEPARATE: &str = "put --- between documents";
 
 pub(super) fn read(paths: &[PathBuf]) -> Result<Records, ReportError> {
     let mut records = Records::default();
@@ -33,6 +35,10 @@ pub(super) fn read(paths: &[PathBuf]) -> Result<Records, ReportError> {
         read_file(path, &mut records)
             .map_err(|cause| ReportError::File { file, cause: cause.to_string() })?;
     }
+    // A pipeline that dumps the wrong kinds must not pass.
+    if records.skipped > 0 && records.is_empty() {
+        return Err(ReportError::OtherKindsOnly);
+    }
     if records.bindings.is_empty() && !records.quotas.is_empty() {
         records.notes.push("Warning: the input has no ResourceBindings, so all usage is 0.".into());
     }
@@ -42,7 +48,8 @@ pub(super) fn read(paths: &[PathBuf]) -> Result<Records, ReportError> {
 fn read_file(path: &Path, records: &mut Records) -> Result<(), Box<dyn std::error::Error>> {
     let bytes: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let text =
+        DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(bytes);
     let mut text = BufReader::with_capacity(1 << 16, text);
     // JSON is YAML too, but its own parser is many times faster.
     let documents = if matches!(text.fill_buf()?.trim_ascii_start().first(), Some(b'{' | b'[')) {
@@ -50,11 +57,22 @@ fn read_file(path: &Path, records: &mut Records) -> Result<(), Box<dyn std::erro
             serde_json::Deserializer::from_reader(text).into_iter::<Document<Box<RawValue>>>(),
         )?
     } else {
-        records
-            .add(serde_saphyr::read_with_options::<_, Document<Value>>(&mut text, yaml_options()))?
+        let documents =
+            serde_saphyr::read_with_options::<_, Document<Value>>(&mut text, yaml_options());
+        records.add(documents).map_err(explain)?
     };
     // A pipeline whose kubectl failed must not pass.
     if documents == 0 { Err("it is empty".into()) } else { Ok(()) }
+}
+
+/// The parser's own wording is for programmers.
+fn explain(error: serde_saphyr::Error) -> String {
+    let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    match error {
+        serde_saphyr::Error::DuplicateMappingKey { .. } => format!("{text}; {SEPARATE}"),
+        serde_saphyr::Error::IOError { cause } => cause.to_string(),
+        _ => text,
+    }
 }
 
 fn yaml_options() -> serde_saphyr::Options {
@@ -76,6 +94,10 @@ fn yaml_options() -> serde_saphyr::Options {
 }
 
 impl Records {
+    fn is_empty(&self) -> bool {
+        self.bindings.len() + self.quotas.len() + self.clusters.len() + self.budgets.len() == 0
+    }
+
     /// Returns how many documents there were.
     fn add<I, E>(
         &mut self,
@@ -90,6 +112,7 @@ impl Records {
             self.quotas.append(&mut found.quotas);
             self.clusters.append(&mut found.clusters);
             self.budgets.append(&mut found.budgets);
+            self.skipped += found.skipped;
             count += 1;
         }
         Ok(count)
@@ -124,6 +147,8 @@ impl Records {
             return Err("found the Status of a failed request in place of objects".into());
         } else if kind == "List" {
             return Err("found a List inside a List; pass each as a document of its own".into());
+        } else {
+            self.skipped += 1;
         }
         Ok(())
     }
@@ -252,9 +277,7 @@ impl<'de, I: Item> Visitor<'de> for Absorber<'_, I> {
                 fields.next_value_seed(Absorber::<I>(self.0, PhantomData))?;
                 is_list = true;
             } else if rest.insert(key.clone(), fields.next_value()?).is_some() {
-                return Err(A::Error::custom(format!(
-                    "the key {key:?} appears twice; put --- between documents"
-                )));
+                return Err(A::Error::custom(format!("the key {key:?} appears twice; {SEPARATE}")));
             }
         }
         match is_list {

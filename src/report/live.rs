@@ -53,8 +53,8 @@ async fn list<T>(
     let listed = feed.list(upstream, each_page).await;
     show(format_args!(""));
     // The other views span namespaces, whatever -n says.
-    let narrower =
-        if options.resource.namespaced { ", or pass -n with a namespace of yours" } else { "" };
+    let can_narrow = options.resource.namespaced && options.namespace.is_none();
+    let narrower = if can_narrow { ", or pass -n with a namespace of yours" } else { "" };
     listed.map(|(records, _)| records).map_err(|error| {
         match error.is(http::StatusCode::FORBIDDEN) {
             true => ReportError::Upstream(format!(

@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long)]
     context: Option<String>,
     /// Only this namespace. It has no effect on clusterusages and budgetusages [default: all]
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = namespace_named)]
     namespace: Option<String>,
     /// All namespaces, which is the default
     #[arg(short = 'A', long, conflicts_with = "namespace")]
@@ -64,10 +64,17 @@ fn kind_named(name: &str) -> Result<&'static Kind, String> {
         .ok_or_else(|| format!("use one of {}", plurals.join(", ")))
 }
 
+fn namespace_named(name: &str) -> Result<String, &'static str> {
+    let is_valid = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    is_valid.then(|| name.into()).ok_or("a namespace has only lower-case letters, digits and -")
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
     #[error("{file}: {cause}")]
     File { file: String, cause: String },
+    #[error("the input has only other kinds. Dump federatedresourcequotas,resourcebindings")]
+    OtherKindsOnly,
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error("{0}")]
@@ -83,6 +90,8 @@ struct Records {
     quotas: Vec<Quota>,
     clusters: Vec<Cluster>,
     budgets: Vec<Arc<Budget>>,
+    /// How many objects were of other kinds.
+    skipped: usize,
     /// What the reader should know about the input.
     notes: Vec<String>,
 }
@@ -133,7 +142,8 @@ pub async fn run(mut options: Options) -> Result<bool, ReportError> {
         _ => {}
     }
     if snapshot.count(options.namespace.as_deref()) == 0 {
-        notes.push(format!("No {} found.", options.resource.plural));
+        let place = options.namespace.map(|name| format!(" in namespace {name}"));
+        notes.push(format!("No {} found{}.", options.resource.plural, place.unwrap_or_default()));
     }
     notes
         .iter()

@@ -54,7 +54,8 @@ fn the_flag_reference_is_current() {
             let values =
                 Vec::from_iter(values.iter().map(|value| format!("`{}`", value.get_name())))
                     .join(", ");
-            let values = if values.is_empty() { values } else { format!(" One of {values}.") };
+            let has_choice = !values.is_empty() && flag.get_action().takes_values();
+            let values = if has_choice { format!(" One of {values}.") } else { String::new() };
             writeln!(page, "| {short}`{long}` | {default} | {meaning}.{values} |").unwrap();
         }
     }

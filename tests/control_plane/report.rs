@@ -83,9 +83,15 @@ async fn it_prints_what_the_api_serves() {
     for arguments in ["-n ml", "clusterusages -n shop"] {
         let refusal = live(&tenant, arguments).err();
         assert_says(&refusal, &["forbidden", "Ask for the right"]);
-        assert_eq!(refusal.contains("pass -n"), arguments == "-n ml", "{refusal}");
+        assert!(!refusal.contains("pass -n"), "{refusal}");
     }
-    assert_says(&live(&admin, "--context other").err(), &["other", "kubeconfig"]);
+    assert_says(&live(&admin, "--context other").err(), &["no context \"other\""]);
+    assert_eq!(live(&admin, "-n shop/").status.code(), Some(2));
+
+    let mut merged = Command::new(QUOTAVIEW);
+    let files = std::env::join_paths([plane.path("missing"), admin]).unwrap();
+    merged.arg("report").env("KUBECONFIG", files);
+    assert_eq!(rows(&crate::harness::run(merged).await.ok()), QUOTA_TABLE);
 }
 
 #[test]
@@ -112,6 +118,7 @@ fn files_are_read_as_people_save_them() {
         ("other kinds", format!("{other_kinds}---\n{documents}").into()),
         ("all of it twice", format!("{documents}---\n{documents}").into()),
         ("bare numbers", bare.into()),
+        ("a comment in Latin-1", [b"# caf\xe9\n", documents.as_bytes()].concat()),
         ("CRLF", documents.replace('\n', "\r\n").into()),
         ("a mark before YAML", format!("\u{feff}{documents}").into()),
         ("a mark before JSON", format!("\u{feff}{}", list(&fleet)).into()),
@@ -147,6 +154,7 @@ fn an_error_names_the_file_and_the_object() {
         ("apiVersion: v1\nitems: []\n", &["may be cut off"]),
         (r#"{"apiVersion": "v1", "kind": "Status", "code": 403}"#, &["a failed request"]),
         ("kind: [List\n", &["line"]),
+        ("items: []\nkind: List\nitems: []\nkind: List\n", &["line 3", "put --- between"]),
         ("NAME   AGE\nweb    3d\n", &["plain text", "kubectl get -o yaml"]),
         ("metadata: {namespace: shop, name: web}\n", &["shop/web has no kind"]),
         (&list(&[old]), &["item 1", "ResourceBinding shop/web", "work.karmada.io/v1alpha2"]),
@@ -164,6 +172,8 @@ fn an_error_names_the_file_and_the_object() {
         assert_says(&output.stderr, parts);
     }
     assert_says(&report("-f -", "").err(), &["standard input: it is empty"]);
+    let views = "apiVersion: usage.quotaview.io/v1alpha1\nkind: QuotaUsage\n";
+    assert_says(&report("-f - --fail-on full", views).err(), &["only other kinds"]);
     assert_says(&report("pods -f -", "").err(), &["pods", "quotausages, workloadusages"]);
 
     // A bad amount is a warning, as in the API, since any tenant can store one.
@@ -207,7 +217,10 @@ fn drift_is_shown_and_fail_on_sets_the_exit_code() {
     let objects = serde_json::from_str(&output.stdout).unwrap();
     assert_eq!(column(&objects, "/status/warnings/0/reason"), json!(["StatusDrift"]));
     let elsewhere = report("-f - -n ml --fail-on drift", &drifting);
-    assert_eq!((elsewhere.status.code(), &*elsewhere.stderr), (Some(0), "No quotausages found.\n"));
+    assert_eq!(
+        (elsewhere.status.code(), &*elsewhere.stderr),
+        (Some(0), "No quotausages found in namespace ml.\n")
+    );
 }
 
 #[test]

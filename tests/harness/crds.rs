@@ -50,6 +50,7 @@ impl ControlPlane {
 
 pub(super) fn stand_in(group: &str, version: &str, kind: &str, scope: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
+    let short_names = Vec::from_iter((kind == "ResourceBinding").then_some("rb"));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -57,7 +58,7 @@ pub(super) fn stand_in(group: &str, version: &str, kind: &str, scope: &str) -> V
         "spec": {
             "group": group,
             "scope": scope,
-            "names": {"kind": kind, "plural": plural},
+            "names": {"kind": kind, "plural": plural, "shortNames": short_names},
             "versions": [{
                 "name": version,
                 "served": true,
