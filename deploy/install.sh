@@ -46,7 +46,11 @@ settle_options() {
   fi
   values=(--values "$work/earlier.yaml" ${values[@]+"${values[@]}"})
   run_helm template "${chart[@]}" "${values[@]}" --show-only templates/configmap.yaml >"$work/options" ||
-    die "the options are not valid. A first install needs --image; the rest are in deploy/chart/values.yaml"
+    die "the options are not valid. They are in deploy/chart/values.yaml, and a first install needs --image"
+  if is_on metrics; then
+    on_host get servicemonitors.monitoring.coreos.com >/dev/null ||
+      die "monitoring.enabled needs the Prometheus Operator in the host cluster"
+  fi
 }
 
 option() { sed -n "s|^ *quotaview.io/$1: \"\\(.*\\)\"\$|\\1|p" "$work/options"; }

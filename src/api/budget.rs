@@ -13,7 +13,7 @@ use crate::ledger::{
     in_formats_of, measured_resource, without_zeros,
 };
 use crate::quantity::{Amount, ParseError, Quantity};
-use crate::selector::{LabelRequirement, LabelSelector, Operator};
+use crate::selector::{LabelRequirement, LabelSelector, Operator, is_qualified_name};
 
 /// The name of the FederatedResourceQuota that a budget puts in each member namespace.
 pub const STAMPED_QUOTA: &str = "quota-budget";
@@ -217,6 +217,9 @@ impl QuotaBudget {
 impl BudgetSpec {
     fn terms(&self) -> Result<Terms, String> {
         let hard = self.hard.parse("hard")?;
+        if let Some(key) = hard.keys().find(|key| !is_qualified_name(key)) {
+            return Err(format!("hard: {key:?} is no resource name"));
+        }
         if let Some(key) = hard.keys().find(|key| measured_resource(key) != Some(key)) {
             return Err(format!("hard: Karmada doesn't enforce {key}"));
         }
@@ -331,4 +334,17 @@ fn a_stored_budget_reads_and_writes_back_unchanged() {
     assert_eq!(serde_json::json!(BudgetStatus::of(&budget)), status);
     let terms = budget.terms.unwrap();
     assert_eq!((terms.selector.0.len(), terms.wish_of("a")), (2, &budget.grants["a"].granted));
+}
+
+#[test]
+fn a_malformed_resource_name_makes_the_spec_invalid() {
+    for (key, is_valid) in
+        [("nvidia.com/gpu", true), ("nvidia.com/gpu ", false), ("hugepages-", false)]
+    {
+        let selector = serde_json::json!({"matchLabels": {"team": "a"}});
+        let spec = serde_json::json!({"namespaceSelector": selector, "hard": {key: 1}, "namespaceDefault": {key: 1}});
+        let spec: BudgetSpec = serde_json::from_value(spec).unwrap();
+        let fault = (!is_valid).then(|| format!("hard: {key:?} is no resource name"));
+        assert_eq!(spec.terms().err(), fault);
+    }
 }

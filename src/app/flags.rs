@@ -26,7 +26,8 @@ pub struct Flags {
     /// The key of --tls-cert-file
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     pub tls_private_key_file: Option<PathBuf>,
-    /// How long a self-managed certificate is valid. It is renewed after two thirds of that
+    /// How long the next self-managed certificate is valid, from 10s. One is renewed once a third of
+    /// this is left
     #[arg(long, default_value = "8760h", value_name = "DURATION", value_parser = |text: &str| at_least(text, 10))]
     pub certificate_lifetime: Duration,
     /// The port of /validate-resourcebinding. Admission is off without it

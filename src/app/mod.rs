@@ -41,6 +41,7 @@ fn for_ever<T>(value: T) -> &'static T {
 pub async fn serve(flags: Flags) -> anyhow::Result<()> {
     flags.validate()?;
     start_logging(flags.logging_format);
+    warn_of_missing_controllers(&flags);
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let shutdown = Shutdown::default();
@@ -76,6 +77,18 @@ fn start_logging(format: LoggingFormat) {
         .with(layer)
         .with(Targets::new().with_target("quotaview", Level::INFO))
         .init();
+}
+
+/// Not errors, since another process may run the controller.
+fn warn_of_missing_controllers(flags: &Flags) {
+    for (name, is_needed, effect) in [
+        ("status", flags.webhook_port.is_some(), "admission never gets freed quota back"),
+        ("certificate", flags.tls_cert_file.is_none(), "nothing sets caBundle or renews in time"),
+    ] {
+        if is_needed && !controllers::is_enabled(&flags.controllers, name) {
+            tracing::warn!("without the {name} controller, {effect}. Add it to --controllers");
+        }
+    }
 }
 
 async fn start(flags: &Flags, shutdown: &Shutdown) -> anyhow::Result<Tasks> {

@@ -26,7 +26,7 @@ pub struct LabelRequirement {
 
 impl LabelRequirement {
     pub fn new(key: &str, operator: Operator) -> Result<Self, SelectorError> {
-        if !is_key(key) {
+        if !is_qualified_name(key) {
             return Err(SelectorError::Key(key.to_owned()));
         }
         if let Operator::In(values) | Operator::NotIn(values) = &operator
@@ -147,7 +147,8 @@ impl<'a, I: Iterator<Item = &'a str>> Parser<I> {
     }
 }
 
-fn is_key(key: &str) -> bool {
+/// The syntax of label keys, and of resource names.
+pub fn is_qualified_name(key: &str) -> bool {
     let Some((prefix, name)) = key.split_once('/') else {
         return is_name(key);
     };

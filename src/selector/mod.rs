@@ -6,7 +6,7 @@ mod labels;
 mod tests;
 
 pub use fields::{FieldRequirement, FieldSelector};
-pub use labels::{LabelRequirement, LabelSelector, Labels, Operator};
+pub use labels::{LabelRequirement, LabelSelector, Labels, Operator, is_qualified_name};
 
 /// The longest selector, in bytes.
 pub const LONGEST_SELECTOR: usize = 16 * 1024;

@@ -58,6 +58,8 @@ async fn only_growth_is_checked_and_only_stored_growth_is_charged() {
     let server = quotaview(&plane).webhook().args(&["--controllers=-status"]).start().await;
     plane.register_webhook(server.webhook_port()).await;
 
+    assert!(server.log().contains("without the status controller"), "{}", server.log());
+
     plane.load(&cpus("repeats", "web", 1)).await;
     for _ in 0..5 {
         let (code, status) = create(&plane, &cpus("repeats", "web", 1)).await;

@@ -203,6 +203,11 @@ async fn edits_are_undone_and_what_is_someone_elses_is_left_alone() {
     plane.load(&member("both", &["old", "young"])).await;
     await_status(&plane, "old", "a:Conflict both:Granted:1 Ready=False Overcommitted=False").await;
     await_stamped(&plane, "a=2 both=1 foreign=50").await;
+    let ready = plane.get(&format!("{BUDGETS}/old")).await.1["status"]["conditions"][0].take();
+    assert_eq!(
+        ready["message"],
+        "Namespace a belongs to the budget young. Namespaces in conflict: 1."
+    );
 
     // The schema can't see that a label key is malformed.
     let invalid = json!({"spec": {"namespaceDefault": {"cpu": "5"}, "namespaceSelector": {"matchLabels": {"no spaces": "x"}}}});

@@ -204,7 +204,7 @@ async fn all_agree_with_a_recount_after_every_kind_of_fault() {
 }
 
 #[tokio::test]
-#[ignore = "a soak of about half an hour"]
+#[ignore = "a soak of about a quarter of an hour"]
 async fn soak_with_many_orders_of_faults() {
     for seed in 2..6 {
         survive(seed, 8).await;

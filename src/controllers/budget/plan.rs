@@ -68,7 +68,7 @@ pub fn plan(ledger: &Ledger, namespaces: &Namespaces, name: &Name, now: i64) -> 
             let own =
                 own.into_iter().map(|(quota, _)| (&quota.identity.key.namespace, quota)).collect();
             let left_out = plan.share_out(ledger, namespaces, budget, terms, own, &mut next);
-            set_conditions(&mut next, terms, left_out, now);
+            set_conditions(ledger, &mut next, terms, left_out, now);
         }
         Err(fault) => set_condition(
             &mut next,
@@ -218,17 +218,26 @@ pub fn is_stamped(quota: &Quota, budget: &Budget, limits: &Limits) -> bool {
         && quota.owner == Some(as_owner(budget))
 }
 
-fn set_conditions(budget: &mut Budget, terms: &Terms, left_out: usize, now: i64) {
+/// Who has a namespace that is in conflict.
+fn holder_of(ledger: &Ledger, namespace: &str) -> String {
+    match stamped_quota(ledger, namespace).map(|quota| owner_of(ledger, quota)) {
+        Some(Some((owner, _))) => format!("belongs to the budget {owner}"),
+        Some(None) => format!("has a quota {STAMPED_QUOTA} that is no budget's"),
+        None => "goes to another budget".into(),
+    }
+}
+
+fn set_conditions(ledger: &Ledger, budget: &mut Budget, terms: &Terms, left_out: usize, now: i64) {
     let count = |state| budget.grants.values().filter(|grant| grant.state == state).count();
     let (conflicts, pending) = (count(GrantState::Conflict), count(GrantState::Pending));
     let unstamped = budget.grants.values().filter(|grant| grant.quota_uid.is_none()).count();
-    let (ready, reason, message) = if conflicts > 0 {
+    let first_conflict = budget.grants.iter().find(|(_, row)| row.state == GrantState::Conflict);
+    let (ready, reason, message) = if let Some((name, _)) = first_conflict {
+        let holder = holder_of(ledger, name);
         (
             false,
             CONFLICT_REASON,
-            format!(
-                "In {conflicts} of the namespaces, the quota {STAMPED_QUOTA} is another budget's or nobody's."
-            ),
+            format!("Namespace {name} {holder}. Namespaces in conflict: {conflicts}."),
         )
     } else if left_out > 0 {
         (
