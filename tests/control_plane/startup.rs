@@ -118,3 +118,18 @@ async fn last_words(server: Server) -> String {
     assert_eq!(errors.len(), 1, "{log}");
     errors[0].into()
 }
+
+#[tokio::test]
+async fn it_tells_its_version_shows_examples_and_completes_flags() {
+    for (arguments, expected) in [
+        ("--version", concat!("quotaview ", env!("CARGO_PKG_VERSION"))),
+        ("serve --help", "Examples:"),
+        ("report --help", "Examples:"),
+        ("completions bash", "--webhook-port"),
+        ("completions zsh", "--fail-on"),
+    ] {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_quotaview"));
+        command.args(arguments.split(' '));
+        assert_says(&crate::harness::run(command).await.ok(), &[expected]);
+    }
+}

@@ -16,14 +16,18 @@ pub async fn measure(run: &Run, site: &mut Site) {
     let (plane, _) = site.serve(run).await;
     // The first run fills kubectl's cache of discovery.
     plane.kubectl(&["get", "quotausages", "-n", &namespace]).await.ok();
-    collect_garbage(plane).await;
-    let mut ours = Vec::new();
-    for _ in 0..3 {
-        ours.push(time(plane, &["get", "workloadusages", "-n", &namespace], rows).await);
+    // kubectl asks for pages of 500, and after the tenth for only five a second.
+    for (how, paging) in [("", "--chunk-size=500"), (" --chunk-size=0", "--chunk-size=0")] {
+        let get = |resource| vec!["get", resource, "-n", &namespace, paging];
+        collect_garbage(plane).await;
+        let mut ours = Vec::new();
+        for _ in 0..3 {
+            ours.push(time(plane, &get("workloadusages"), rows).await);
+        }
+        let theirs = time(plane, &[get("resourcebindings"), vec![COLUMNS]].concat(), rows).await;
+        let row = row(format!("Who uses the large namespace, with kubectl{how}"), median(ours));
+        run.table.add(row.against("listing bindings", theirs).target(Target::TimesLess(10.0)));
     }
-    let theirs = time(plane, &["get", "resourcebindings", "-n", &namespace, COLUMNS], rows).await;
-    let row = row("Who uses the large namespace, with kubectl", median(ours));
-    run.table.add(row.against("listing bindings", theirs).target(Target::TimesLess(10.0)));
 }
 
 /// The harness's own `kubectl` polls for the end, which would add to the time.
