@@ -140,23 +140,25 @@ impl Account {
         self.wrong_since = wrong.then(|| self.wrong_since.unwrap_or(now));
     }
 
-    /// Lets time pass, and returns whether that changed what is due or shown.
+    /// Lets time pass, and returns whether that may have changed what is due or shown.
     pub(super) fn tick(
         &mut self,
         used: &Resources,
         as_of: (Instant, Instant),
         now: Instant,
     ) -> bool {
-        let before = (self.due(used), self.drifting);
+        let (mut has_freed, was_drifting) = (false, self.drifting);
         for reservations in self.reservations.values_mut() {
-            reservations.expire(as_of.0, as_of.1);
+            has_freed |= reservations.expire(as_of.0, as_of.1);
         }
-        self.compare(used, now);
+        if has_freed {
+            self.compare(used, now);
+        }
         let lasted = |since: Option<Instant>, time| since.is_some_and(|since| now >= since + time);
         self.drifting = (self.drifting && self.wrong_since.is_some())
             || (lasted(self.differs_since, RESERVATION_LIFE)
                 && lasted(self.wrong_since, REPAIR_TIME));
-        before != (self.due(used), self.drifting)
+        has_freed || was_drifting != self.drifting
     }
 
     /// For a one-off look, which has no history: any difference counts as drift.

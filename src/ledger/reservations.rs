@@ -84,11 +84,14 @@ impl Reservations {
     }
 
     /// Drops what can no longer be stored, given how far each stream is known to have come.
-    pub fn expire(&mut self, bindings_as_of: Instant, quotas_as_of: Instant) {
+    /// Returns whether less is held.
+    pub fn expire(&mut self, bindings_as_of: Instant, quotas_as_of: Instant) -> bool {
         let lives = |entry: &Entry| entry.seen + RESERVATION_LIFE > bindings_as_of;
+        let count = self.queue.len();
         self.queue.retain(lives);
         self.baseline = self.baseline.filter(lives);
         self.credits.retain(|credit| credit.seen > quotas_as_of);
+        self.queue.len() < count
     }
 
     fn widen_baseline(&mut self, amount: Amount) {
