@@ -4,6 +4,7 @@ imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
 replicas: 2
+# For 100,000 bindings and 1,000 quotas. docs/performance.md has the sizing rule.
 resources:
   requests:
     cpu: 50m
