@@ -17,6 +17,9 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --user-data-dir=profile
     --window-size=1440,900 --disable-gpu --disable-dev-shm-usage --no-first-run --no-proxy-server
     --disable-quic --disable-background-networking --disable-component-update --disable-sync";
 
+const TWO_FRAMES: &str =
+    "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))";
+
 /// A browser with one page. An exception or a breach of the page's CSP fails the test.
 pub struct Browser {
     commands: Sender,
@@ -91,21 +94,30 @@ impl Browser {
         self.expect(&texts, expected).await;
     }
 
+    /// A page takes no input before it is first painted, so this clicks until the element has had it.
     pub async fn click(&mut self, selector: &str) {
-        let middle = format!(
-            "(({{x, y, width, height}}) => [x + width / 2, y + height / 2])
-                (document.querySelector({selector:?}).getBoundingClientRect())"
+        let aim = format!(
+            "{{ const target = document.querySelector({selector:?});
+                window.wasHit = false;
+                target.addEventListener('click', () => wasHit = true, {{once: true}});
+                const {{x, y, width, height}} = target.getBoundingClientRect();
+                [x + width / 2, y + height / 2] }}"
         );
-        let point = self.evaluate(&middle).await;
-        assert!(point.is_array(), "can't click {selector}: {point}");
-        for kind in ["mousePressed", "mouseReleased"] {
-            let event = json!({"type": kind, "x": point[0], "y": point[1], "button": "left", "clickCount": 1});
-            self.call("Input.dispatchMouseEvent", event).await;
-        }
+        eventually_eq(PATIENCE, &format!("a click on {selector}"), json!(true), async || {
+            let point = self.evaluate(&aim).await;
+            assert!(point.is_array(), "can't click {selector}: {point}");
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": point[0], "y": point[1], "button": "left", "clickCount": 1});
+                self.call("Input.dispatchMouseEvent", event).await;
+            }
+            self.evaluate("wasHit").await
+        })
+        .await;
     }
 
     /// `key` is a character, or a name such as `ArrowDown`.
     pub async fn press(&mut self, key: &str) {
+        self.evaluate(TWO_FRAMES).await;
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
