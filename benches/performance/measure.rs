@@ -12,7 +12,7 @@ use crate::harness::{Client, ControlPlane, Process, Response};
 pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 pub const USAGE: &str = "/apis/usage.quotaview.io/v1alpha1";
 
-/// CPU time of all its threads, to the nanosecond. `Process::cpu_time` counts in 10 ms.
+/// CPU time of all its threads, to the nanosecond.
 pub fn cpu(process: &Process) -> Duration {
     process.assert_running();
     clock_getcpuclockid(Pid::from_raw(process.pid() as i32)).unwrap().now().unwrap().into()
@@ -97,12 +97,6 @@ impl Tally {
     pub fn rate(&self) -> crate::table::Figure {
         crate::table::Figure::PerSecond(f64::from(self.passed) / self.time.as_secs_f64())
     }
-}
-
-/// The sum of the samples of `name` whose line passes `filter`.
-pub fn metric(text: &str, name: &str, filter: impl Fn(&str) -> bool) -> f64 {
-    let lines = text.lines().filter(|line| line.starts_with(name) && filter(line));
-    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// The token of the next page, read without decoding the items.

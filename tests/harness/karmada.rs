@@ -213,12 +213,7 @@ impl ControlPlane {
     }
 
     async fn karmada_webhook_passes(&self) -> u64 {
-        let metrics = self.admin.get("/metrics").await.text();
-        let passes = metrics.lines().filter(|line| {
-            line.starts_with("apiserver_admission_webhook_request_total")
-                && line.contains(WEBHOOK)
-                && line.contains(r#"rejected="false""#)
-        });
-        passes.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+        let is_pass = |line: &str| line.contains(WEBHOOK) && line.contains(r#"rejected="false""#);
+        self.count("apiserver_admission_webhook_request_total", is_pass).await
     }
 }

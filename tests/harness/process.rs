@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, mpsc};
 use std::thread;
-use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, SysconfVar, sysconf};
+use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
@@ -101,30 +100,18 @@ impl Process {
 
     /// Resident memory in bytes. Linux only, like the next two.
     pub fn rss(&self) -> u64 {
-        self.memory("VmRSS:")
+        self.memory("VmRSS:").expect("it has ended")
     }
 
     pub fn peak_rss(&self) -> u64 {
-        self.memory("VmHWM:")
+        self.memory("VmHWM:").expect("it has ended")
     }
 
-    /// User and system time of all its threads.
-    pub fn cpu_time(&self) -> Duration {
-        let stat = self.proc_file("stat");
-        // The program's name comes first, and may hold spaces.
-        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        let ticks: u64 = fields.skip(11).take(2).map(|n| n.parse::<u64>().unwrap()).sum();
-        Duration::from_secs(ticks) / sysconf(SysconfVar::CLK_TCK).unwrap().unwrap() as u32
-    }
-
-    fn memory(&self, field: &str) -> u64 {
-        let status = self.proc_file("status");
-        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        value.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
-    }
-
-    fn proc_file(&self, name: &str) -> String {
-        fs::read_to_string(format!("/proc/{}/{name}", self.pid())).unwrap()
+    /// A field of its status in bytes, while it runs.
+    pub fn memory(&self, field: &str) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
+        let value = status.lines().find_map(|line| line.strip_prefix(field))?;
+        Some(value.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024)
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::site::{QUOTAS, WATCH};
 use crate::harness::{ControlPlane, objects};
-use crate::measure::{cpu, each, fetch, metric};
+use crate::measure::{cpu, each};
 use crate::table::{Figure, Target, grouped, row};
 use crate::{QUOTAVIEW, Run};
 
@@ -65,18 +65,11 @@ pub async fn measure(run: &Run) {
     );
     run.table.add(row("CPU for the same", used));
     sleep(run.load_time()).await;
-    let later = Figure::Count(writes(&plane).await - writes_after);
+    let later = Figure::Count((writes(&plane).await - writes_after) as f64);
     let quiet = row(format!("Writes in the next {:?}", run.load_time()), later);
     run.table.add(quiet.target(Target::AtMost(Figure::Count(0.0))));
 }
 
-/// Writes of quotas and budgets as the API server counts them, refused ones included.
-async fn writes(plane: &ControlPlane) -> f64 {
-    metric(&fetch(&plane.admin, "/metrics").await.text(), "apiserver_request_total", |line| {
-        let has = |label, values: &[&str]| {
-            values.iter().any(|value| line.contains(&format!(r#"{label}="{value}""#)))
-        };
-        has("resource", &["federatedresourcequotas", "quotabudgets"])
-            && has("verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
-    })
+async fn writes(plane: &ControlPlane) -> u64 {
+    plane.writes_to("federatedresourcequotas").await + plane.writes_to("quotabudgets").await
 }

@@ -10,8 +10,8 @@ use super::Site;
 use super::site::BINDINGS;
 use crate::Run;
 use crate::fleet::Fleet;
-use crate::harness::{Client, ControlPlane, Lines, Server};
-use crate::measure::{TABLE, USAGE, collect_garbage, fetch, median, metric, within};
+use crate::harness::{Client, ControlPlane, Lines, Server, sum_of};
+use crate::measure::{TABLE, USAGE, collect_garbage, fetch, median, within};
 use crate::table::{Figure, Target, row};
 
 const WATCHES: usize = 2000;
@@ -73,7 +73,7 @@ async fn fan_out(
     let encodes = async || {
         let is_encode =
             |line: &str| line.contains(r#"cache="events""#) && line.contains(r#"result="miss""#);
-        metric(&fetch(&admin, "/metrics").await.text(), "quotaview_cache_lookups_total", is_encode)
+        sum_of(&fetch(&admin, "/metrics").await.text(), "quotaview_cache_lookups_total", is_encode)
     };
     collect_garbage(plane).await;
     let (encodes_before, mut delays) = (encodes().await, Vec::new());

@@ -34,7 +34,7 @@ pub async fn measure(run: &Run) {
         // The peak is gone once it ends, so keep the last reading.
         while report.exited().is_none() {
             assert!(started.elapsed() < PATIENCE, "{what} took too long");
-            peak = peak_so_far(report.pid()).unwrap_or(peak);
+            peak = report.memory("VmHWM:").unwrap_or(peak);
             tokio::time::sleep(std::time::Duration::from_millis(2)).await;
         }
         let time = started.elapsed();
@@ -69,11 +69,4 @@ fn write_dump(fleet: &Fleet, path: &Path, yaml: bool) -> std::io::Result<()> {
         writeln!(file, r#"],"kind":"List"}}"#)?;
     }
     file.flush()
-}
-
-/// Unlike `Process::peak_rss`, this bears a process that ends meanwhile.
-fn peak_so_far(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kibibytes.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
 }

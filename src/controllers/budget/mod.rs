@@ -210,6 +210,7 @@ impl BudgetController {
 
     async fn record(&self, budget: &Budget, next: &Budget) -> Result<(), Outcome> {
         let (upstream, name) = (&self.context.upstream, &budget.identity.key.name);
+        let mut has_waited = false;
         for (namespace, grant) in &budget.grants {
             let kept =
                 next.grants.get(namespace).map(|next| next.granted.clone()).unwrap_or_default();
@@ -219,6 +220,7 @@ impl BudgetController {
             // A share is released on the API server's word that its quota is lowered, not on our copy's.
             let feed = ingest::quotas().within(Key::new(namespace, STAMPED_QUOTA));
             let stored = feed.fetch(upstream).await.map_err(|error| stopped_by(&error, QUOTAS))?;
+            has_waited = true;
             let ledger = self.context.store.read();
             if stored.as_ref().map(|quota| &quota.hard)
                 != stamped_quota(&ledger, namespace).map(|quota| &quota.hard)
@@ -227,8 +229,8 @@ impl BudgetController {
             }
         }
         // Our copy may have caught up since the plan, and that is all that was compared.
-        let planned_now = self.plan(name).and_then(|(plan, _)| plan.record);
-        if planned_now.is_none_or(|now| !shares(&now).eq(shares(next))) {
+        let planned_now = || self.plan(name).and_then(|(plan, _)| plan.record);
+        if has_waited && planned_now().is_none_or(|now| !shares(&now).eq(shares(next))) {
             return Err(Outcome::Conflict);
         }
         self.context.throttle.wait().await;

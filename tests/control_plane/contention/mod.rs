@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 pub use self::webhooks::{Webhook, reserving_webhook, slow_webhook};
 pub use self::writers::{Churn, PeakWatch};
 use crate::harness::objects::{self, Pairs};
-use crate::harness::{ControlPlane, PATIENCE, Server, ServerBuilder, eventually_eq};
+use crate::harness::{ControlPlane, PATIENCE, Server, ServerBuilder, eventually_eq, sum_of};
 
 pub const BINDINGS: &str = "/apis/work.karmada.io/v1alpha2/resourcebindings";
 pub const QUOTAS: &str = "/apis/policy.karmada.io/v1alpha1/federatedresourcequotas";
@@ -71,8 +71,7 @@ pub async fn metric(plane: &ControlPlane, server: &Server, prefix: &str) -> f64 
         .get("/metrics")
         .await
         .text();
-    let series = text.lines().filter(|line| line.starts_with(prefix));
-    series.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+    sum_of(&text, prefix, |_| true)
 }
 
 /// The place of the replica that leads, once exactly one does.
@@ -124,21 +123,6 @@ impl ControlPlane {
         );
         reasons.sort();
         reasons
-    }
-
-    /// How many writes to `resource` the API server has had, by its own count.
-    pub async fn writes_to(&self, resource: &str) -> u64 {
-        let text = self.admin.get("/metrics").await.text();
-        let requests = text.lines().filter(|line| {
-            line.starts_with("apiserver_request_total")
-                && line.contains(&format!("resource=\"{resource}\""))
-        });
-        let writes = requests.filter(|line| {
-            ["POST", "PUT", "PATCH", "DELETE"]
-                .iter()
-                .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
-        });
-        writes.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum()
     }
 
     /// Drops etcd's history. Without a watch cache, a watch that resumes then gets 410 Gone.
