@@ -88,3 +88,23 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Cac
         self.entries.run_pending_tasks().await;
     }
 }
+
+#[cfg(test)]
+#[tokio::test]
+async fn past_its_bytes_it_drops_what_was_used_longest_ago() {
+    const VALUE_BYTES: usize = 10_000;
+    let room_for_three = 3 * (VALUE_BYTES + ENTRY_OVERHEAD);
+    let counters = CacheCounters::default();
+    let cache =
+        Cache::new("test", &counters, room_for_three, Duration::from_secs(3600), |_, ()| {
+            VALUE_BYTES
+        });
+    for key in 0..3 {
+        cache.insert(key, ()).await;
+    }
+    cache.get(&0).await;
+    cache.insert(3, ()).await;
+    for (key, is_kept) in [(0, true), (1, false), (2, true), (3, true)] {
+        assert_eq!(cache.get(&key).await.is_some(), is_kept, "{key}");
+    }
+}

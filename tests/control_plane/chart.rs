@@ -106,6 +106,7 @@ async fn an_api_server_accepts_every_variant() {
         ("admission.enabled=true", 5),
         ("admission.enabled=true,admission.networkPolicy.enabled=false", 4),
         ("certificate.secretName=mine", 4),
+        ("status.enabled=false", 4),
         ("monitoring.enabled=true", 7),
         ("monitoring.enabled=true,monitoring.alerts=false,monitoring.dashboard=false", 5),
         (EVERYTHING, 9),

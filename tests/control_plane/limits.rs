@@ -100,6 +100,11 @@ async fn headers_and_selectors(plane: &ControlPlane, direct: &Client) {
 async fn requests_in_flight(direct: &Client) {
     // Each waits a few seconds for a version that never comes.
     let slow = format!("{API}/quotausages?resourceVersion={}", i64::MAX);
+    assert_refused(
+        &direct.get(&format!("{slow}&timeout=100ms")).await,
+        504,
+        "did not finish in time",
+    );
     let answers = eventually(PATIENCE, "a request to be turned away", async || {
         let answers = join_all((0..500).map(|_| direct.get(&slow))).await;
         if answers.iter().any(|answer| answer.code == 429) { Ok(answers) } else { Err("none") }
