@@ -177,6 +177,8 @@ async fn edits_are_undone_and_what_is_someone_elses_is_left_alone() {
     await_status(&plane, "young", "a:Granted:2 foreign:Conflict Ready=False Overcommitted=False")
         .await;
 
+    // A share is recorded before its quota is stamped.
+    await_stamped(&plane, "a=2 foreign=50").await;
     let path = quota_path("a", STAMPED);
     let essence = async || {
         let quota = plane.get(&path).await.1;
