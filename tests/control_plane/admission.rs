@@ -65,6 +65,11 @@ async fn only_growth_is_checked_and_only_stored_growth_is_charged() {
         let (code, status) = create(&plane, &cpus("repeats", "web", 1)).await;
         assert_eq!((code, &status["reason"]), (409, &json!("AlreadyExists")));
     }
+    // A dry run writes nothing, so no conflict tells the replica that it is behind.
+    eventually_eq(PATIENCE, "the used cpus", "1", async || {
+        usage(&plane, &server, "repeats").await["status"]["used"]["cpu"].clone()
+    })
+    .await;
     let dry_run = format!("{}?dryRun=All", objects::collection(&cpus("repeats", "any", 0)));
     assert_eq!(plane.create(&dry_run, &cpus("repeats", "fits", 8)).await.0, 201);
     assert_eq!(plane.create(&dry_run, &cpus("repeats", "too-large", 9)).await.0, 403);
@@ -209,16 +214,36 @@ async fn race(
 #[tokio::test]
 async fn bursts_over_two_replicas_admit_exactly_what_fits() {
     let plane = ControlPlane::start().await;
-    let limits = [("eight", "400"), ("thirty-two", "400"), ("exact", "100")];
-    plane.load_all(&limits.map(|(namespace, limit)| compute(namespace, &[("cpu", limit)]))).await;
     let (replicas, _service) = two_replicas(&plane).await;
-
-    assert_eq!(race(&plane, "exact", 32, 320).await, [(201, 100), (403, 220)].into());
-    assert_eq!(stored(&plane, "exact", "compute").await, 100);
-    assert_eq!(race(&plane, "eight", 8, 400).await, [(201, 400)].into());
-    let writes = plane.writes_to("federatedresourcequotas").await;
-    assert_eq!(race(&plane, "thirty-two", 32, 400).await, [(201, 400)].into());
-    assert!(plane.writes_to("federatedresourcequotas").await - writes < 400, "nothing was batched");
+    for (writers, total, limit) in [(32, 320, 100), (8, 400, 400), (32, 400, 400)] {
+        // A machine that stands still for seconds rightly gets 429s, and a reservation may stay.
+        for tries_left in (0..3).rev() {
+            let namespace = format!("race-{writers}-{limit}-{tries_left}");
+            plane.load_all(&[compute(&namespace, &[("cpu", &limit.to_string())])]).await;
+            for replica in &replicas {
+                eventually_eq(PATIENCE, "the replica's view", "QuotaUsage", async || {
+                    usage(&plane, replica, &namespace).await["kind"].take()
+                })
+                .await;
+            }
+            let writes_before = plane.writes_to("federatedresourcequotas").await;
+            let counts = race(&plane, &namespace, writers, total).await;
+            assert!(counts[&201] <= limit, "{counts:?}");
+            if counts.contains_key(&429) && tries_left > 0 {
+                eprintln!("racing again after {counts:?}");
+                continue;
+            }
+            let expected = [(201, limit), (403, total - limit)];
+            assert_eq!(counts, expected.into_iter().filter(|(_, count)| *count > 0).collect());
+            assert_eq!(stored(&plane, &namespace, "compute").await, limit as i64);
+            let writes = plane.writes_to("federatedresourcequotas").await - writes_before;
+            assert!(
+                writers < 32 || (writes as usize) < total,
+                "{writes} writes, so none was shared"
+            );
+            break;
+        }
+    }
     for replica in &replicas {
         assert!(
             metric(&plane, replica, r#"quotaview_admission_reviews_total{result="allowed"}"#).await

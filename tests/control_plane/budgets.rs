@@ -148,9 +148,12 @@ async fn shares_follow_wishes_and_room_and_nobody_is_displaced() {
     await_status(&plane, "team", "a:Granted:3 Ready=True Overcommitted=False").await;
 
     let writes = async || plane.writes_to("quotabudgets").await;
-    let settled = writes().await;
-    plane.load(&cpus("a", "small", 1)).await;
+    // The API server counts a write only after it has become visible.
+    plane.load(&cpus("a", "first", 1)).await;
     plane.await_stored_cpus("a", 1).await;
+    let settled = writes().await;
+    plane.load(&cpus("a", "second", 1)).await;
+    plane.await_stored_cpus("a", 2).await;
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert_eq!(writes().await, settled);
 
@@ -205,19 +208,20 @@ async fn edits_are_undone_and_what_is_someone_elses_is_left_alone() {
     plane.load(&member("both", &["old", "young"])).await;
     await_status(&plane, "old", "a:Conflict both:Granted:1 Ready=False Overcommitted=False").await;
     await_stamped(&plane, "a=2 both=1 foreign=50").await;
-    let ready = plane.get(&format!("{BUDGETS}/old")).await.1["status"]["conditions"][0].take();
-    assert_eq!(
-        ready["message"],
-        "Namespace a belongs to the budget young. Namespaces in conflict: 1."
-    );
+    let await_ready = async |budget: &str, field: &str, expected: &str| {
+        eventually_eq(PATIENCE, field, expected, async || {
+            plane.get(&format!("{BUDGETS}/{budget}")).await.1["status"]["conditions"][0][field]
+                .clone()
+        })
+        .await;
+    };
+    let message = "Namespace a belongs to the budget young. Namespaces in conflict: 1.";
+    await_ready("old", "message", message).await;
 
     // The schema can't see that a label key is malformed.
     let invalid = json!({"spec": {"namespaceDefault": {"cpu": "5"}, "namespaceSelector": {"matchLabels": {"no spaces": "x"}}}});
     plane.edit(&format!("{BUDGETS}/young"), invalid).await;
-    eventually_eq(PATIENCE, "the reason", "InvalidSpec", async || {
-        plane.get(&format!("{BUDGETS}/young")).await.1["status"]["conditions"][0]["reason"].clone()
-    })
-    .await;
+    await_ready("young", "reason", "InvalidSpec").await;
     assert_eq!(stamped(&plane).await, "a=2 both=1 foreign=50");
     plane.delete(&format!("{BUDGETS}/young")).await;
     await_stamped(&plane, "a=1 both=1 foreign=50").await;
@@ -289,6 +293,13 @@ async fn a_crash_between_any_two_writes_hands_out_no_share_twice() {
         "a:Granted:5 b:Granted:5 c:Pending:0(5) Ready=True Overcommitted=False",
     )
     .await;
+    // A status write that beats a restamp would make the API server admit that one twice.
+    for (namespace, limit) in [("a", "5"), ("b", "5"), ("c", "0")] {
+        eventually_eq(PATIENCE, "the mirrored limit", limit, async || {
+            plane.get(&quota_path(namespace, STAMPED)).await.1["status"]["overall"]["cpu"].clone()
+        })
+        .await;
+    }
     server.kill();
     let wishes =
         json!([{"namespace": "a", "hard": {"cpu": "1"}}, {"namespace": "d", "hard": {"cpu": "4"}}]);

@@ -74,7 +74,8 @@ async fn kubectl_waits_watches_describes_and_impersonates() {
 async fn namespaces_and_orphans_are_deleted_whatever_state_we_are_in() {
     let plane =
         ControlPlane::start_with(Options { without_crds: true, ..Options::default() }).await;
-    let mut replicas = [plane.server(BINARY).spawn().await, plane.server(BINARY).spawn().await];
+    let spawn = || plane.server(BINARY).args(&["--cache-sync-timeout=0s"]).spawn();
+    let mut replicas = [spawn().await, spawn().await];
     let service = Proxy::start(&[replicas[0].port()]).await;
     plane.register(service.port()).await;
     let controllers = plane.start_controllers(&["namespace", "garbagecollector"]);

@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 
 use crate::harness::objects::{self, binding, quota};
 use crate::harness::{ControlPlane, PATIENCE, Port, Process, Proxy, Server, eventually};
+use crate::sample::wait_for_rbac;
 use browser::Browser;
 
 const QUOTAVIEW: &str = env!("CARGO_BIN_EXE_quotaview");
@@ -150,6 +151,8 @@ async fn says_when_it_is_not_live_and_recovers() {
     let rules = plane.get(role).await.1["rules"].take();
     // Without its rights to Karmada's objects, it can't sync.
     assert_eq!(plane.patch(role, &json!({"rules": []})).await.0, 200);
+    let list = ["list", "resourcebindings.work.karmada.io", ""];
+    wait_for_rbac(&plane, "system:serviceaccount:karmada-system:quotaview", list, false).await;
     plane.delete(&objects::path(&quota("ml", "compute", &[]).build())).await;
     server.respawn();
     page.expect(&notice_has("429"), true).await;

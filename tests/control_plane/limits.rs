@@ -100,18 +100,20 @@ async fn headers_and_selectors(plane: &ControlPlane, direct: &Client) {
 async fn requests_in_flight(direct: &Client) {
     // Each waits a few seconds for a version that never comes.
     let slow = format!("{API}/quotausages?resourceVersion={}", i64::MAX);
-    assert_refused(
-        &direct.get(&format!("{slow}&timeout=100ms")).await,
-        504,
-        "did not finish in time",
-    );
-    let answers = eventually(PATIENCE, "a request to be turned away", async || {
-        let answers = join_all((0..500).map(|_| direct.get(&slow))).await;
-        if answers.iter().any(|answer| answer.code == 429) { Ok(answers) } else { Err("none") }
+    // A server that is held up for those seconds finds both waits over.
+    let cut_short = eventually(PATIENCE, "the request's own timeout", async || {
+        let answer = direct.get(&format!("{slow}&timeout=100ms")).await;
+        if answer.text().contains("Too large") { Err(answer) } else { Ok(answer) }
     });
-    let (refused, served): (Vec<_>, Vec<_>) =
-        answers.await.into_iter().partition(|answer| answer.code == 429);
-    assert!(served.len() >= 400, "{}", served.len());
+    assert_refused(&cut_short.await, 504, "did not finish in time");
+    // The aggregator's own requests take a slot now and then.
+    let (refused, served) = eventually(PATIENCE, "400 served and some turned away", async || {
+        let answers = join_all((0..500).map(|_| direct.get(&slow))).await;
+        let (refused, served): (Vec<_>, Vec<_>) =
+            answers.into_iter().partition(|answer| answer.code == 429);
+        if (400..500).contains(&served.len()) { Ok((refused, served)) } else { Err(served.len()) }
+    })
+    .await;
     served.iter().for_each(|answer| assert_refused(answer, 504, "Too large"));
     refused.iter().for_each(|answer| assert_refused(answer, 429, "too many requests in flight"));
 }

@@ -94,7 +94,10 @@ async fn grafana_and_alerts_are_right_with_two_replicas() {
             if !samples.values().any(|value| *value > 0.) {
                 round += 1;
                 let work = binding("lab", &format!("job-{round}")).request(&[("cpu", "1m")]);
-                plane.load(&work.on("east", 1).build()).await;
+                let work = work.on("east", 1).build();
+                // Admission stores the growth, and only a deletion leaves the controller a write.
+                plane.load(&work).await;
+                plane.delete(&objects::path(&work)).await;
                 clients[round % 2].get(QUOTA_USAGES).await;
                 anyhow::bail!("{query} gives {samples:?}");
             }

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::harness::install::{self, ARCH, ETCD_VERSION, KUBERNETES_PROGRAMS, Releases, sha256};
 use crate::harness::objects::{self, binding, cluster, quota};
-use crate::harness::{Client, ControlPlane, Proxy, run};
+use crate::harness::{Client, ControlPlane, PATIENCE, Proxy, eventually, run};
 
 /// A web server with files laid out as the makers' releases are. Each program prints its name.
 struct Mirror {
@@ -129,7 +129,11 @@ async fn the_plane_stores_authorizes_and_restarts() {
     assert_eq!(client.http1().get("/api/v1/secrets").await.code, 403);
     let bindings = objects::collection(&web);
     let watch = format!("{bindings}?watch=true&fieldSelector=metadata.name=web");
-    let mut watch = client.stream(&watch).await.unwrap();
+    let mut watch = eventually(PATIENCE, "the role to take effect", async || {
+        let watch = client.stream(&watch).await.unwrap();
+        if watch.code == 200 { Ok(watch) } else { Err(watch.code) }
+    })
+    .await;
     assert_eq!(watch.event().await["type"], "ADDED");
 
     proxy.stall();

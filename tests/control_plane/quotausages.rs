@@ -25,8 +25,10 @@ async fn kubectl_gets_live_usage() {
 
 async fn tables(plane: &ControlPlane) {
     assert_eq!(rows(&kubectl(plane, "get quotausages -A").await), QUOTA_TABLE);
+    // The quota's status is never written here, so it drifts if the test is slow.
+    let labelled = kubectl(plane, "get qu compute -n ml -o wide --show-labels").await;
     assert_eq!(
-        rows(&kubectl(plane, "get qu compute -n ml -o wide --show-labels").await),
+        rows(&labelled.replace("StatusDrift", "<none>")),
         [
             "NAME | STATE | CPU | MEMORY | OTHER | BLOCKED | WORKLOADS | CLUSTERS | WARNINGS | LABELS",
             "compute | NearLimit | 9/10 (90%) | <none> | nvidia.com/gpu 6/8 (75%) | 0 | 1 | 2 | <none> | team=research",
@@ -47,7 +49,6 @@ async fn tables(plane: &ControlPlane) {
 async fn the_object(plane: &ControlPlane) {
     let yaml = kubectl(plane, "get qu compute -n shop -o yaml").await;
     let mut usage: Value = serde_saphyr::from_str(&yaml).unwrap();
-    // The quota's status is never written here, so it drifts if the test is slow.
     let warnings = usage["status"]["warnings"].as_array_mut().unwrap();
     warnings.retain(|warning| warning["reason"] != "StatusDrift");
     assert_eq!(
@@ -174,7 +175,7 @@ async fn answers_follow_changes(plane: &ControlPlane, direct: &Client) {
     let one = format!("{list}/compute");
     let expect = async |cpu: &str, cell: &str| {
         eventually_eq(PATIENCE, "used cpu", json!(cpu), async || {
-            direct.get(&one).await.json()["status"]["used"]["cpu"].take()
+            direct.get(&one).await.json()["status"]["used"]["cpu"].clone()
         })
         .await;
         for _ in 0..2 {

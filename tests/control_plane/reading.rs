@@ -60,7 +60,7 @@ pub fn quota_usages(namespace: &str) -> String {
 pub async fn wait_used(client: &Client, namespace: &str, cores: i64) {
     let path = format!("{}/compute", quota_usages(namespace));
     eventually_eq(PATIENCE, "the used cpu", cores.to_string(), async || {
-        client.get(&path).await.json()["status"]["used"]["cpu"].take()
+        client.get(&path).await.json()["status"]["used"]["cpu"].clone()
     })
     .await;
 }

@@ -99,7 +99,7 @@ pub async fn wait_for_rbac(
     let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
     eventually_eq(PATIENCE, &format!("the review of {review}"), json!(allowed), async || {
         let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        plane.create(reviews, &review).await.1["status"]["allowed"].take()
+        plane.create(reviews, &review).await.1["status"]["allowed"].clone()
     })
     .await;
 }

@@ -49,7 +49,7 @@ async fn it_yields_to_a_default_karmada_and_resumes_once_the_gate_is_on() {
         plane.start_karmada_controller_manager("federatedResourceQuotaStatus", false).await;
     let last = quota_path("team-9", "compute");
     eventually_eq(PATIENCE, "Karmada's status", "9", async || {
-        plane.get(&last).await.1["status"]["overall"]["cpu"].take()
+        plane.get(&last).await.1["status"]["overall"]["cpu"].clone()
     })
     .await;
 

@@ -111,8 +111,9 @@ async fn a_burst_is_merged_and_a_failing_quota_backs_off_alone() {
             .await;
     }
     let mut writes = 0;
-    while stored_cpus(&versions.event().await["object"]) < 149 {
-        writes += 1;
+    while let stored @ ..149 = stored_cpus(&versions.event().await["object"]) {
+        // The write of zero may be from before the burst.
+        writes += i32::from(stored > 0);
     }
     // Bounds that only a slower machine can make easier.
     assert!(
@@ -124,14 +125,13 @@ async fn a_burst_is_merged_and_a_failing_quota_backs_off_alone() {
         plane.event_reasons(Some("broken")).await
     })
     .await;
-    let failures = metric(
-        &plane,
-        &server,
-        r#"quotaview_reconciles_total{controller="status",result="failed"}"#,
-    )
+    let failures = eventually(PATIENCE, "a failure to be counted", async || {
+        let failed = r#"quotaview_reconciles_total{controller="status",result="failed"}"#;
+        Some(metric(&plane, &server, failed).await).filter(|count| *count > 0.0).ok_or(())
+    })
     .await;
     assert!(
-        (1.0..=(started.elapsed().as_secs_f64() * 5.0).log2() + 2.0).contains(&failures),
+        failures <= (started.elapsed().as_secs_f64() * 5.0).log2() + 2.0,
         "{failures} failures"
     );
     assert!(server.log().contains("not today"));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Client, ControlPlane, Lines, PATIENCE, objects};
+use crate::harness::{Client, ControlPlane, Lines, PATIENCE, eventually_eq, objects};
 use crate::reading::{
     API, METADATA, TABLE, assert_refused, direct, metric, quota, quota_usages, scale, serving,
     shop, version, wait_used, web,
@@ -57,6 +57,11 @@ async fn furnish(plane: &ControlPlane, namespace: &str) {
 }
 
 async fn every_shape_shows_a_change(plane: &ControlPlane) {
+    // Its state is `Unknown` for a moment if the API server turns the first watch away.
+    eventually_eq(PATIENCE, "the cluster's state", "Missing", async || {
+        plane.get(&format!("{API}/clusterusages/member1")).await.1["status"]["state"].clone()
+    })
+    .await;
     let mut whole = watch(&plane.admin, "shop", "pretty=true").await;
     let mut tables = watch(&plane.admin.header("accept", TABLE), "shop", "").await;
     let mut partial = watch(&plane.admin.header("accept", METADATA), "shop", "").await;

@@ -1,7 +1,9 @@
 //! Loopback ports that no other test, in any process, will pick.
 
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::ops::Range;
+
+use tokio::net::TcpSocket;
 
 /// Below every common ephemeral range, so no outgoing connection takes a port while its server
 /// is starting or restarting.
@@ -20,7 +22,10 @@ impl Port {
             .find_map(|_| {
                 let number = fastrand::u16(RANGE);
                 let _lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-                TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+                // It doesn't listen, or a process that forks now would block the port until it execs.
+                let probe = TcpSocket::new_v4().unwrap();
+                probe.set_reuseaddr(true).unwrap();
+                probe.bind((Ipv4Addr::LOCALHOST, number).into()).ok()?;
                 Some(Self { number, _lock })
             })
             .expect("no free port on loopback")
