@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::recent::Recent;
 use super::review::{Refusal, Verdict, Write};
@@ -42,18 +45,28 @@ struct Claim {
 pub struct Desks {
     store: &'static Store,
     upstream: Upstream,
-    /// A namespace has an entry for as long as a task serves it.
+    /// A namespace has an entry for as long as its desk is open.
     waiting: Mutex<HashMap<Name, Vec<Waiter>>>,
+    to_open: Mutex<Vec<Name>>,
+    opening: Notify,
     pub recent: Mutex<Recent>,
     writes: Counter,
 }
 
 impl Desks {
     pub fn new(store: &'static Store, upstream: Upstream, writes: Counter) -> Self {
-        Self { store, upstream, waiting: Mutex::default(), recent: Mutex::default(), writes }
+        Self {
+            store,
+            upstream,
+            waiting: Mutex::default(),
+            to_open: Mutex::default(),
+            opening: Notify::new(),
+            recent: Mutex::default(),
+            writes,
+        }
     }
 
-    pub async fn reserve(&'static self, write: Write, growth: Resources) -> Verdict {
+    pub async fn reserve(&self, write: Write, growth: Resources) -> Verdict {
         let (reply, verdict) = oneshot::channel();
         let namespace = write.key.namespace.clone();
         let waiter = Waiter { write, growth, reply };
@@ -61,12 +74,26 @@ impl Desks {
             Entry::Occupied(queue) => queue.into_mut().push(waiter),
             Entry::Vacant(vacancy) => {
                 vacancy.insert(vec![waiter]);
-                tokio::spawn(self.serve(namespace));
+                self.to_open.lock().push(namespace);
+                self.opening.notify_one();
             }
         }
         verdict.await.unwrap_or_else(|_| {
             Err(Refusal::TryAgain("quotaview is shutting down; try again".into()))
         })
+    }
+
+    /// Serves all desks. Were each a task of its own, one that died would hang its namespace unseen.
+    pub async fn run(&self) -> Infallible {
+        let mut open = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                () = self.opening.notified() => {
+                    open.extend(self.to_open.lock().drain(..).map(|namespace| self.serve(namespace)));
+                }
+                Some(()) = open.next() => {}
+            }
+        }
     }
 
     async fn serve(&self, namespace: Name) {

@@ -68,15 +68,21 @@ impl Admission {
         }
     }
 
-    /// Forgets old reservations.
-    pub async fn maintain(&self) -> Infallible {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.desks.recent.lock().expire(Instant::now());
+    /// Makes the reservations that reviews wait for, and forgets old ones.
+    pub async fn run(&self) -> Infallible {
+        let forget = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                self.desks.recent.lock().expire(Instant::now());
+            }
+        };
+        tokio::select! {
+            never = self.desks.run() => never,
+            never = forget => never,
         }
     }
 
-    pub async fn handle(&'static self, request: Request) -> Response {
+    pub async fn handle(&self, request: Request) -> Response {
         let (code, body) = match self.review(request).await {
             Ok(answer) => (StatusCode::OK, answer),
             Err(Rejection(code, message)) => (
@@ -90,7 +96,7 @@ impl Admission {
         response
     }
 
-    async fn review(&'static self, request: Request) -> Result<Value, Rejection> {
+    async fn review(&self, request: Request) -> Result<Value, Rejection> {
         let peer: &Arc<Peer> = request.extensions().get().expect("the listener adds the peer");
         if self.client_ca.read().as_ref().is_some_and(|ca| peer.verified_by(ca).is_none()) {
             peer.send_away();
@@ -160,7 +166,7 @@ impl Admission {
         }
     }
 
-    async fn decide(&'static self, write: Write) -> Verdict {
+    async fn decide(&self, write: Write) -> Verdict {
         let key = &write.key;
         let is_known = {
             let ledger = self.store.read();

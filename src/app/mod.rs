@@ -135,7 +135,7 @@ async fn start(flags: &Flags, shutdown: &Shutdown) -> anyhow::Result<Tasks> {
             "webhook",
             listen(port, "--webhook-port").await?.serve(service, shutdown.draining.clone()),
         );
-        tasks.endless("admission", admission.maintain());
+        tasks.endless("admission", admission.run());
     }
 
     let context = for_ever(controller_context(flags, store, upstream, &mut registry));
