@@ -27,14 +27,16 @@ pub struct Elector {
     upstream: Upstream,
     identity: String,
     settings: ElectionSettings,
-    /// The lease as it was last read, and since when it has been so.
+    /// The lease as it was last seen, and since when it has been so.
     seen: Option<(LeaseSpec, Instant)>,
+    /// The lease as we last stored it, which saves a renewal the read.
+    held: Option<Lease>,
     last_complaint: String,
 }
 
 impl Elector {
     pub fn new(upstream: Upstream, identity: String, settings: ElectionSettings) -> Self {
-        Self { upstream, identity, settings, seen: None, last_complaint: String::new() }
+        Self { upstream, identity, settings, seen: None, held: None, last_complaint: String::new() }
     }
 
     /// Returns once the lease is ours, with a time that is no later than the start of its term.
@@ -70,7 +72,7 @@ impl Elector {
 
     /// Lets another replica take over at once.
     pub async fn release(&self) {
-        let release = async {
+        let attempt = async || {
             let mut lease: Lease = serde_json::from_slice(&self.upstream.get(&self.path()).await?)?;
             let spec = lease.spec.get_or_insert_default();
             if spec.holder_identity.take().as_ref() == Some(&self.identity) {
@@ -78,7 +80,14 @@ impl Elector {
             }
             Ok::<_, UpstreamError>(())
         };
-        if !matches!(timeout(self.settings.retry_period, release).await, Ok(Ok(()))) {
+        let release = async {
+            match attempt().await {
+                // Our last renewal was still on its way.
+                Err(error) if error.is(StatusCode::CONFLICT) => attempt().await,
+                outcome => outcome,
+            }
+        };
+        if !matches!(timeout(self.settings.renew_deadline, release).await, Ok(Ok(()))) {
             tracing::info!("could not release the lease; if it is ours, it will expire");
         }
     }
@@ -112,6 +121,12 @@ impl Elector {
     }
 
     async fn take_or_renew(&mut self) -> Result<bool, UpstreamError> {
+        if let Some(lease) = self.held.take() {
+            match self.claim(lease, Method::PUT, &self.path()).await {
+                Err(error) if error.is_lost_race() => {}
+                renewed => return renewed.map(|()| true),
+            }
+        }
         let (mut lease, method, path) = match self.upstream.get(&self.path()).await {
             Ok(body) => (serde_json::from_slice(&body)?, Method::PUT, self.path()),
             Err(error) if error.is(StatusCode::NOT_FOUND) => {
@@ -128,6 +143,17 @@ impl Elector {
         if self.seen.as_ref().is_some_and(|(seen, since)| self.is_held_by_another(seen, *since)) {
             return Ok(false);
         }
+        self.claim(lease, method, &path).await.map(|()| true)
+    }
+
+    /// The lease's resourceVersion makes this fail if anyone has written it since.
+    async fn claim(
+        &mut self,
+        mut lease: Lease,
+        method: Method,
+        path: &str,
+    ) -> Result<(), UpstreamError> {
+        let spec = lease.spec.get_or_insert_default();
         let now = Some(MicroTime(Timestamp::now()));
         if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {
             spec.acquire_time = now.clone();
@@ -137,9 +163,11 @@ impl Elector {
         spec.renew_time = now;
         spec.lease_duration_seconds =
             Some(self.settings.lease_duration.as_secs_f64().ceil() as i32);
-        // The resourceVersion that was read makes this fail if anyone wrote in between.
-        self.upstream.write(method, &path, &lease).await?;
-        Ok(true)
+        let stored: Lease =
+            serde_json::from_slice(&self.upstream.write(method, path, &lease).await?)?;
+        self.seen = stored.spec.clone().map(|spec| (spec, Instant::now()));
+        self.held = Some(stored);
+        Ok(())
     }
 
     fn is_held_by_another(&self, spec: &LeaseSpec, unchanged_since: Instant) -> bool {
