@@ -35,20 +35,32 @@ struct Event<'a> {
 
 struct Cursor {
     version: u64,
-    /// Whether the last watch ended on time.
+    /// Whether the last watch showed that nothing is missing.
     confirmed: bool,
     /// When the API server was last known not to be behind `version`.
     checked: Option<Instant>,
     /// The API server's version at that time. Changes up to it are backlog.
     newest: u64,
+    /// Whether the last watch ran its length without a change.
+    was_quiet: bool,
 }
 
 impl Cursor {
-    /// Whether a watch that was asked to last `length` shows that nothing is missing.
-    fn is_confirmed_by(&self, length: Duration, lasted: Duration, changes: usize) -> bool {
-        // The API server ends a watch on time even in the middle of a backlog.
-        let has_caught_up = lasted < length + LATE && self.version >= self.newest;
-        lasted >= length.mul_f64(0.95) && (changes == 0 || has_caught_up)
+    fn at(version: u64, now: Instant) -> Self {
+        Self { version, confirmed: false, checked: Some(now), newest: version, was_quiet: false }
+    }
+
+    /// Judges whether a watch that was asked to last `length` shows that nothing is missing.
+    fn watch_ended(&mut self, length: Duration, lasted: Duration, changes: usize) {
+        let is_whole = lasted >= length.mul_f64(0.95);
+        // The API server ends a watch on time even in the middle of a backlog, and if it is held
+        // up, before the first of it.
+        let is_past_backlog = self.version >= self.newest;
+        let has_caught_up = match changes {
+            0 => is_past_backlog || self.confirmed || self.was_quiet,
+            _ => is_past_backlog && lasted < length + LATE,
+        };
+        (self.confirmed, self.was_quiet) = (is_whole && has_caught_up, is_whole && changes == 0);
     }
 }
 
@@ -87,7 +99,7 @@ impl<T> Feed<T> {
             {
                 cursor = None;
             } else if let Some(cursor) = &mut cursor {
-                (cursor.confirmed, cursor.checked) = (false, None);
+                (cursor.confirmed, cursor.was_quiet, cursor.checked) = (false, false, None);
             }
             if !expired {
                 let reason = error.with_cure(self.resource);
@@ -132,7 +144,7 @@ impl<T> Feed<T> {
         }
         sink(Change::Listed(records));
         sink(Change::CurrentAsOf(started));
-        Ok(Cursor { version, confirmed: false, checked: Some(started), newest: version })
+        Ok(Cursor::at(version, started))
     }
 
     async fn watch(
@@ -165,7 +177,7 @@ impl<T> Feed<T> {
         let changes = tokio::time::timeout(length + STALLED, events).await??;
 
         let lasted = started.elapsed();
-        cursor.confirmed = cursor.is_confirmed_by(length, lasted, changes);
+        cursor.watch_ended(length, lasted, changes);
         if cursor.confirmed {
             sink(Change::CurrentAsOf(started + lasted.min(length)));
         } else {
@@ -225,11 +237,22 @@ impl<T> Feed<T> {
 
 #[test]
 fn only_a_watch_that_ends_on_time_and_past_its_backlog_confirms() {
-    for (version, seconds, changes, confirms) in
-        [(9, 5, 1, true), (8, 5, 0, true), (8, 5, 1, false), (9, 4, 0, false), (9, 8, 1, false)]
-    {
-        let cursor = Cursor { version, confirmed: false, checked: None, newest: 9 };
-        let lasted = Duration::from_secs(seconds);
-        assert_eq!(cursor.is_confirmed_by(WATCH_LENGTH, lasted, changes), confirms);
+    // Each watch is its seconds and its changes.
+    for (version, watches, confirms) in [
+        (9, &[(5, 1)][..], true),
+        (9, &[(5, 0)], true),
+        (9, &[(4, 0)], false),
+        (9, &[(8, 1)], false),
+        (8, &[(5, 1)], false),
+        (8, &[(5, 0)], false),
+        (8, &[(5, 0), (5, 0)], true),
+        (8, &[(5, 0), (5, 1)], false),
+        (8, &[(4, 0), (5, 0)], false),
+    ] {
+        let mut cursor = Cursor { newest: 9, ..Cursor::at(version, Instant::now()) };
+        for (seconds, changes) in watches {
+            cursor.watch_ended(WATCH_LENGTH, Duration::from_secs(*seconds), *changes);
+        }
+        assert_eq!(cursor.confirmed, confirms, "{version}, {watches:?}");
     }
 }
