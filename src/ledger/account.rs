@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use uuid::Uuid;
+
 use super::reservations::{RESERVATION_LIFE, Reservations};
 use super::{Limits, Measure, Name, Quota, Resources, Stamp, in_formats_of};
 use crate::quantity::Amount;
@@ -14,6 +16,8 @@ const REPAIR_TIME: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct Account {
     pub quota: Arc<Quota>,
+    /// The quota's owner when it was first seen.
+    pub first_owner: Option<(Name, Uuid)>,
     reservations: BTreeMap<Name, Reservations>,
     /// Since when the stored status has differed from computed usage.
     differs_since: Option<Instant>,
@@ -25,6 +29,7 @@ pub struct Account {
 impl Account {
     pub(super) fn open(quota: Arc<Quota>, used: &Resources, now: Instant) -> Self {
         let mut account = Self {
+            first_owner: quota.owner.clone(),
             quota,
             reservations: BTreeMap::new(),
             differs_since: None,

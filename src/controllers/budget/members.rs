@@ -42,7 +42,14 @@ pub fn stamped_quota<'a>(ledger: &'a Ledger, namespace: &str) -> Option<&'a Arc<
 pub fn owner_of(ledger: &Ledger, quota: &Quota) -> Option<(Name, uuid::Uuid)> {
     let mut grants = ledger.grants_to(&quota.identity.key.namespace);
     let recorded = grants.find(|(_, grant)| grant.quota_uid == Some(quota.identity.uid));
-    recorded.map(|(budget, _)| as_owner(budget)).or_else(|| quota.owner.clone())
+    // The edit may come before the new quota is on record.
+    let as_created = || {
+        let first = ledger.account(&quota.identity.key)?.0.first_owner.as_ref()?;
+        ledger.grants_to(&quota.identity.key.namespace).find(|(budget, grant)| {
+            grant.state != GrantState::Conflict && as_owner(budget) == *first
+        })
+    };
+    recorded.or_else(as_created).map(|(budget, _)| as_owner(budget)).or_else(|| quota.owner.clone())
 }
 
 pub fn as_owner(budget: &Budget) -> (Name, uuid::Uuid) {

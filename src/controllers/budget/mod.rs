@@ -241,11 +241,12 @@ impl BudgetController {
         .await
     }
 
-    /// Waits for our own write to reach the ledger, so that the next plan doesn't repeat it.
+    /// Waits for our own write to reach the ledger, so that the next plan doesn't repeat it. A late
+    /// event is no failure, and must not make the budget back off.
     async fn seen(&self, has_arrived: impl Fn(&Ledger) -> bool) -> Result<(), Outcome> {
         tokio::time::timeout(CACHE_PATIENCE, self.context.store.until(has_arrived))
             .await
-            .map_err(|_| Outcome::Failed)
+            .map_err(|_| Outcome::Conflict)
     }
 }
 

@@ -129,7 +129,8 @@ impl World {
                 Change::Applied(Quota { identity, stamp, owner, hard: limits, ..Quota::default() })
             }
             (Some(QuotaWrite::Restamp { quota, limits }), _) => {
-                Change::Applied(Quota { hard: limits, stamp, ..Quota::clone(&quota) })
+                let owner = Some(as_owner(&self.ledger.budgets()[name]));
+                Change::Applied(Quota { hard: limits, stamp, owner, ..Quota::clone(&quota) })
             }
             (Some(QuotaWrite::Delete(quota)), _) => Change::Deleted(Quota::clone(&quota)),
             (None, Some(_)) => unreachable!("taken above"),
@@ -200,6 +201,26 @@ fn what_falling_usage_frees_is_granted_only_once_its_quota_is_lowered() {
             assert_eq!([world.stamped("0"), world.stamped("1")], limits.map(Amount::units));
         }
     }
+}
+
+#[test]
+fn a_quota_that_loses_its_owner_before_it_is_on_record_is_still_restamped() {
+    let mut world = World::new(0);
+    world.set_wishes("red", resources(&[("cpu", "2")]), resources(&[("cpu", "2")]));
+    world.label("0", &["red"]);
+    while stamped_quota(&world.ledger, "0").is_none() {
+        world.step("red");
+    }
+    world.version += 1;
+    let edited = Quota {
+        owner: None,
+        hard: limits(&[("cpu", "99")]),
+        stamp: Stamp { version: world.version, begun: None },
+        ..Quota::clone(stamped_quota(&world.ledger, "0").unwrap())
+    };
+    world.ledger.apply_quotas(Change::Applied(edited), Instant::now());
+    assert!((0..10).any(|_| !world.step("red")));
+    assert_eq!(world.stamped("0"), Amount::units(2));
 }
 
 #[test]
