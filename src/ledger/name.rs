@@ -1,6 +1,7 @@
 //! Names that many records share, and the keys made of them.
 
 use std::borrow::{Borrow, Cow};
+use std::cell::RefCell;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -8,13 +9,38 @@ use std::ops::Deref;
 
 use internment::ArcIntern;
 
+const RECENT_SLOTS: usize = 512;
+const LONGEST_RECENT: usize = 63;
+
+thread_local! {
+    /// The interner copies a text just to look it up, and a fleet repeats a few names all the time.
+    static RECENT: RefCell<[Option<Name>; RECENT_SLOTS]> =
+        const { RefCell::new([const { None }; RECENT_SLOTS]) };
+}
+
 /// A string that is stored once and freed with its last user. One word wide.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Name(ArcIntern<String>);
+
+impl Default for Name {
+    fn default() -> Self {
+        "".into()
+    }
+}
 
 impl From<&str> for Name {
     fn from(text: &str) -> Self {
-        Self(ArcIntern::from_ref(text))
+        let intern = || Self(ArcIntern::from_ref(text));
+        if text.len() > LONGEST_RECENT {
+            return intern();
+        }
+        let hash = text
+            .bytes()
+            .fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        RECENT.with_borrow_mut(|recent| match &mut recent[hash % RECENT_SLOTS] {
+            Some(known) if **known == *text => known.clone(),
+            slot => slot.insert(intern()).clone(),
+        })
     }
 }
 
@@ -109,5 +135,16 @@ impl fmt::Display for Key {
             "" => write!(out, "{}", self.name),
             namespace => write!(out, "{namespace}/{}", self.name),
         }
+    }
+}
+
+#[test]
+fn names_keep_their_text_and_identity_when_recent_ones_are_displaced() {
+    let texts =
+        Vec::from_iter((0..4 * RECENT_SLOTS).map(|n| format!("{n:0width$}", width = n % 99)));
+    let names = Vec::from_iter(texts.iter().map(|text| Name::from(&**text)));
+    for (text, name) in texts.iter().zip(names) {
+        assert_eq!(*name, **text);
+        assert_eq!(name, Name::from(&**text));
     }
 }

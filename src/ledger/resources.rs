@@ -10,7 +10,8 @@ pub struct Resources(Vec<(Name, Amount)>);
 
 impl Resources {
     pub fn get(&self, resource: &str) -> Amount {
-        self.place_of(resource).map_or(Amount::ZERO, |place| self.0[place].1)
+        let place = self.0.binary_search_by(|(name, _)| str::cmp(name, resource));
+        place.map_or(Amount::ZERO, |place| self.0[place].1)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Name, Amount)> + Clone {
@@ -22,7 +23,7 @@ impl Resources {
     }
 
     pub fn add(&mut self, resource: &Name, amount: Amount) {
-        match self.place_of(resource) {
+        match self.0.binary_search_by(|(name, _)| name.cmp(resource)) {
             Ok(place) => {
                 self.0[place].1 += amount;
                 if self.0[place].1.is_zero() {
@@ -70,10 +71,6 @@ impl Resources {
     /// The amounts in the formats that people use for them, where no limit gives one.
     pub fn customary(&self) -> Limits {
         self.iter().map(|(name, amount)| (name.clone(), customary(name, amount))).collect()
-    }
-
-    fn place_of(&self, resource: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(name, _)| str::cmp(name, resource))
     }
 }
 

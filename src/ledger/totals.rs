@@ -19,6 +19,17 @@ pub struct ClusterShare {
     references: usize,
 }
 
+impl ClusterShare {
+    /// Returns how many there are now.
+    fn count_reference(&mut self, direction: Direction) -> usize {
+        match direction {
+            Direction::Add => self.references += 1,
+            Direction::Subtract => self.references -= 1,
+        }
+        self.references
+    }
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub used: Resources,
@@ -40,7 +51,9 @@ impl Totals {
                 share.used.add(resource, amount);
                 self.used.add(resource, amount);
             }
-            self.count_reference(&placement.cluster, direction);
+            if share.count_reference(direction) == 0 {
+                self.clusters.remove(&placement.cluster);
+            }
         }
         for (resource, amount) in charge.pending().iter() {
             self.pending.add(resource, signed(amount));
@@ -48,12 +61,7 @@ impl Totals {
     }
 
     pub(super) fn count_reference(&mut self, cluster: &Name, direction: Direction) {
-        let share = self.clusters.entry(cluster.clone()).or_default();
-        match direction {
-            Direction::Add => share.references += 1,
-            Direction::Subtract => share.references -= 1,
-        }
-        if share.references == 0 {
+        if self.clusters.entry(cluster.clone()).or_default().count_reference(direction) == 0 {
             self.clusters.remove(cluster);
         }
     }
