@@ -12,7 +12,8 @@ impl Ledger {
             Change::Listed(listed) => self.replace_bindings(listed, now),
             Change::Applied(seen) => self.observe(&seen.binding, true, seen.stamp, now),
             Change::Deleted(seen) => self.observe(&seen.binding, false, seen.stamp, now),
-            Change::CurrentAsOf(_) | Change::Broken(_) => {}
+            Change::CurrentAsOf(_) => self.tick(now),
+            Change::Broken(_) => {}
         }
     }
 

@@ -143,8 +143,8 @@ impl Ledger {
         std::mem::take(&mut self.touched)
     }
 
-    /// Expires reservations and notices drift.
-    pub fn tick(&mut self, now: Instant) {
+    /// Expires reservations and notices drift. Neither can be judged ahead of the bindings.
+    fn tick(&mut self, now: Instant) {
         let Some(as_of) = self.inputs.bindings.as_of.zip(self.inputs.quotas.as_of) else {
             return;
         };

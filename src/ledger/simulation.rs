@@ -201,9 +201,6 @@ impl World {
         while let Some(change) = self.quota_stream.due(step) {
             self.ledger.apply_quotas(change, now);
         }
-        if step % STEPS_PER_SECOND == 0 {
-            self.ledger.tick(now);
-        }
         self.ledger.take_touched();
 
         let (account, totals) = self.ledger.account(&Key::new("n", "compute")).unwrap();

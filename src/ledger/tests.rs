@@ -59,9 +59,8 @@ pub fn quota(namespace: &str, hard: &[(&str, &str)], used: &[(&str, &str)], vers
 }
 
 pub fn confirm_current(ledger: &mut Ledger, now: Instant) {
-    ledger.apply_bindings(Change::CurrentAsOf(now), now);
     ledger.apply_quotas(Change::CurrentAsOf(now), now);
-    ledger.tick(now);
+    ledger.apply_bindings(Change::CurrentAsOf(now), now);
 }
 
 const ONE_CPU: &[(&str, &str)] = &[("cpu", "1")];
@@ -140,7 +139,7 @@ fn a_reservation_expires_only_while_bindings_are_known_to_be_current() {
     ledger.apply_quotas(Change::Listed(vec![quota("n", TEN_CPUS, &[], 1)]), start);
     confirm_current(&mut ledger, start);
     ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, ONE_CPU, 2)), start);
-    ledger.tick(start + RESERVATION_LIFE * 3);
+    ledger.apply_bindings(Change::CurrentAsOf(start), start + RESERVATION_LIFE * 3);
     assert_eq!(due_cpus(&ledger), "1");
     confirm_current(&mut ledger, start + RESERVATION_LIFE);
     assert_eq!(due_cpus(&ledger), "0");
@@ -208,6 +207,7 @@ fn drift_shows_after_a_reservations_life_and_ends_with_the_repair() {
     assert!(!drifts_after(&mut ledger, 39));
     assert!(drifts_after(&mut ledger, 40));
     ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, ONE_CPU, 3)), start);
+    assert!(!ledger.account(&Key::new("n", "compute")).unwrap().0.is_drifting());
     assert!(!drifts_after(&mut ledger, 41));
 }
 

@@ -14,7 +14,7 @@ use super::{Filter, Published, Snapshot, Start, Subscription, View, render};
 use crate::api::{BudgetUsageStatus, ClusterUsageStatus, QuotaUsageStatus, Status};
 use crate::ledger::{Inputs, Key, Ledger, Name, Touch, Unavailable};
 
-const TICK: Duration = Duration::from_millis(500);
+const TIDY_PERIOD: Duration = Duration::from_secs(2);
 
 /// Is told of each change while the ledger is locked for writing, so it should only note a key.
 pub type Listener = dyn Fn(&Ledger, &Touch) + Send + Sync;
@@ -151,14 +151,13 @@ impl Store {
         view.log()?.subscribe(&self.ledger, filter, start)
     }
 
-    /// Feeds watchers and lets time pass.
+    /// Feeds watchers, trims logs, and ends the watches of stale views.
     pub async fn run(&self) -> Infallible {
         let feeds =
             self.views().filter_map(View::log).map(|log| Box::pin(log.feed_watchers(&self.ledger)));
-        let ticks = async {
+        let tidy = async {
             loop {
-                tokio::time::sleep(TICK).await;
-                self.update(Ledger::tick);
+                tokio::time::sleep(TIDY_PERIOD).await;
                 for log in self.views().filter_map(View::log) {
                     log.tidy(&self.ledger, Instant::now());
                     if self.check(log).is_err() {
@@ -169,7 +168,7 @@ impl Store {
         };
         tokio::select! {
             (never, ..) = select_all(feeds) => never,
-            never = ticks => never,
+            never = tidy => never,
         }
     }
 }
