@@ -1,6 +1,6 @@
 //! A queue of keys to reconcile. Each key is merged, paced and backed off on its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -98,6 +98,8 @@ struct Schedule<K> {
     entries: BTreeMap<K, Entry>,
     /// The keys that wait, longest due first, so that none starves.
     waiting: BTreeSet<(Instant, K)>,
+    /// The keys that have an entry only for their pace, and until when.
+    resting: VecDeque<(Instant, K)>,
 }
 
 pub struct Queue<K> {
@@ -107,13 +109,17 @@ pub struct Queue<K> {
 
 impl<K: Ord + Clone> Queue<K> {
     pub fn new() -> Self {
-        let schedule = Schedule { entries: BTreeMap::new(), waiting: BTreeSet::new() };
+        let schedule = Schedule {
+            entries: BTreeMap::new(),
+            waiting: BTreeSet::new(),
+            resting: VecDeque::new(),
+        };
         Self { schedule: Mutex::new(schedule), changed: Notify::new() }
     }
 
     pub fn add(&self, key: &K) {
         let now = Instant::now();
-        let Schedule { entries, waiting } = &mut *self.schedule.lock();
+        let Schedule { entries, waiting, .. } = &mut *self.schedule.lock();
         let entry = entries.entry(key.clone()).or_insert(Entry {
             due: None,
             running: false,
@@ -131,6 +137,14 @@ impl<K: Ord + Clone> Queue<K> {
             }
             waiting.insert((due, key.clone()));
             self.changed.notify_waiters();
+        }
+    }
+
+    /// Forgets that a running key was added again. Its reconcile must then look once more itself.
+    pub fn withdraw(&self, key: &K) {
+        if let Some(entry) = self.schedule.lock().entries.get_mut(key).filter(|entry| entry.running)
+        {
+            entry.due = None;
         }
     }
 
@@ -170,7 +184,7 @@ impl<K: Ord + Clone> Queue<K> {
 
     /// The key that is due, or else when the next one is.
     fn take_due(&self) -> Result<K, Option<Instant>> {
-        let Schedule { entries, waiting } = &mut *self.schedule.lock();
+        let Schedule { entries, waiting, .. } = &mut *self.schedule.lock();
         match waiting.first().map(|(due, _)| *due) {
             Some(due) if due <= Instant::now() => {}
             later => return Err(later),
@@ -182,7 +196,14 @@ impl<K: Ord + Clone> Queue<K> {
 
     fn finish(&self, key: K, outcome: Outcome, backoff: Backoff) {
         let now = Instant::now();
-        let Schedule { entries, waiting } = &mut *self.schedule.lock();
+        let Schedule { entries, waiting, resting } = &mut *self.schedule.lock();
+        while let Some((until, rested)) = resting.pop_front_if(|(until, _)| *until <= now) {
+            let is_idle = |entry: &Entry| entry.due.is_none() && !entry.running;
+            if entries.get(&rested).is_some_and(|entry| is_idle(entry) && entry.not_before == until)
+            {
+                entries.remove(&rested);
+            }
+        }
         let Some(mut entry) = entries.remove(&key) else {
             return;
         };
@@ -192,18 +213,20 @@ impl<K: Ord + Clone> Queue<K> {
             Outcome::Written | Outcome::Conflict | Outcome::PartlyFailed(_) => PACE,
             Outcome::Failed => backoff.after(entry.failures),
         };
-        // After a write the key is always looked at again, which also keeps its pace on record.
         let due = match (outcome, entry.due) {
             (Outcome::Unchanged, None) => return,
-            (Outcome::Wait(delay) | Outcome::PartlyFailed(delay), None) => now + delay,
-            _ => now + pause,
+            (Outcome::Written, None) => None,
+            (Outcome::Wait(delay) | Outcome::PartlyFailed(delay), None) => Some(now + delay),
+            _ => Some(now + pause),
         };
-        waiting.insert((due, key.clone()));
-        entries.insert(
-            key,
-            Entry { due: Some(due), running: false, not_before: now + pause, ..entry },
-        );
-        self.changed.notify_waiters();
+        entries
+            .insert(key.clone(), Entry { due, running: false, not_before: now + pause, ..entry });
+        if let Some(due) = due {
+            waiting.insert((due, key));
+            self.changed.notify_waiters();
+        } else {
+            resting.push_back((now + pause, key));
+        }
     }
 }
 
@@ -236,4 +259,27 @@ async fn a_busy_key_is_paced_a_failing_one_backs_off_and_neither_delays_a_third(
     assert_eq!(times("busy"), Vec::from_iter((0..1000).step_by(100)));
     assert_eq!(times("failing"), [0, 100, 300, 700]);
     assert_eq!(times("calm"), [330]);
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_written_key_keeps_its_pace_without_running_again_and_is_then_forgotten() {
+    let (queue, start, runs) = (Queue::new(), Instant::now(), Mutex::new(Vec::new()));
+    let backoff = Backoff { base: PACE, longest: PACE };
+    let metrics = QueueMetrics::register(&mut Registry::default());
+    let work = queue.work("test", backoff, &metrics, |key| {
+        runs.lock().push((key, start.elapsed().as_millis()));
+        queue.add(&key);
+        queue.withdraw(&key);
+        std::future::ready(Outcome::Written)
+    });
+    let changes = async {
+        for (key, pause) in [("first", 30), ("first", 970), ("second", 10)] {
+            queue.add(&key);
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+        }
+    };
+    tokio::select! { _ = work => {}, () = changes => {} }
+    assert_eq!(*runs.lock(), [("first", 0), ("first", 100), ("second", 1000)]);
+    assert_eq!(Vec::from_iter(queue.schedule.lock().entries.keys().copied()), ["second"]);
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use self::events::Note;
 use self::guard::{Guard, Reading, Turn};
@@ -19,6 +20,8 @@ use crate::ledger::{Key, Ledger, Limits, Name, Quota, Touch, by_value};
 use crate::view::Listener;
 
 const REVIEW_PERIOD: Duration = Duration::from_millis(250);
+/// While no write waits. Short enough to see a write as proof before the guard forgets it.
+const IDLE_REVIEW_PERIOD: Duration = Duration::from_millis(1500);
 const STALE_RETRY: Duration = Duration::from_secs(1);
 
 struct StatusController {
@@ -26,6 +29,7 @@ struct StatusController {
     queue: Queue<Key>,
     /// Locked after the ledger.
     guard: Mutex<Guard>,
+    held_back: Notify,
     exceeded: Mutex<HashSet<Key>>,
     failing: Mutex<HashSet<Key>>,
 }
@@ -64,6 +68,7 @@ pub async fn run(context: &'static Context) -> Infallible {
         context,
         queue: Queue::new(),
         guard: Mutex::default(),
+        held_back: Notify::new(),
         // What stored status shows has been told already, by whoever led before.
         exceeded: Mutex::new(
             context
@@ -125,7 +130,10 @@ impl StatusController {
                 return Outcome::Unchanged;
             }
             Ok(look) if self.guard.lock().may_write(&key, &look.reading(), Instant::now()) => {}
-            Ok(_) => return Outcome::Unchanged,
+            Ok(_) => {
+                self.held_back.notify_waiters();
+                return Outcome::Unchanged;
+            }
             Err(outcome) => return outcome,
         }
         self.context.throttle.wait().await;
@@ -179,6 +187,12 @@ impl StatusController {
                 });
                 self.failing.lock().remove(key);
                 self.tell_of_excess(&look).await;
+                // The write has queued its own quota. Looking now saves waking up for that.
+                self.queue.withdraw(key);
+                match self.look(key).await {
+                    Ok(look) if look.quota.stores(&look.due) => self.tell_of_excess(&look).await,
+                    _ => self.queue.add(key),
+                }
                 return Outcome::Written;
             }
             Err(error) => error,
@@ -213,7 +227,12 @@ impl StatusController {
 
     async fn review_guard(&self) -> Infallible {
         loop {
-            tokio::time::sleep(REVIEW_PERIOD).await;
+            let held_back = self.held_back.notified();
+            if self.guard.lock().holds_back() {
+                tokio::time::sleep(REVIEW_PERIOD).await;
+            } else {
+                tokio::time::timeout(IDLE_REVIEW_PERIOD, held_back).await.ok();
+            }
             let (released, stood_down) = {
                 let mut guard = self.guard.lock();
                 (guard.review(Instant::now()), guard.has_stood_down())

@@ -112,6 +112,10 @@ impl Guard {
         matches!(self.mode, Mode::StoodDown { .. })
     }
 
+    pub fn holds_back(&self) -> bool {
+        !self.held_back.is_empty()
+    }
+
     pub fn saw_foreign_write(
         &mut self,
         key: &Key,
