@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::item::{Item, YamlItem};
 use super::{Records, ReportError};
 use crate::ingest::{self, Feed};
 use crate::karmada::{self, Resource};
@@ -58,7 +59,7 @@ fn read_file(path: &Path, records: &mut Records) -> Result<(), Box<dyn std::erro
         )?
     } else {
         let documents =
-            serde_saphyr::read_with_options::<_, Document<Value>>(&mut text, yaml_options());
+            serde_saphyr::read_with_options::<_, Document<YamlItem>>(&mut text, yaml_options());
         records.add(documents).map_err(explain)?
     };
     // A pipeline whose kubectl failed must not pass.
@@ -206,23 +207,6 @@ impl Head<'_> {
     }
 }
 
-/// An item of a List, as its syntax is quickest to read it.
-trait Item: DeserializeOwned {
-    fn json(&self) -> Cow<'_, str>;
-}
-
-impl Item for Box<RawValue> {
-    fn json(&self) -> Cow<'_, str> {
-        self.get().into()
-    }
-}
-
-impl Item for Value {
-    fn json(&self) -> Cow<'_, str> {
-        self.to_string().into()
-    }
-}
-
 /// The records in one object, List or array. `None` for an empty document.
 struct Document<I>(Option<Records>, PhantomData<I>);
 
@@ -276,7 +260,7 @@ impl<'de, I: Item> Visitor<'de> for Absorber<'_, I> {
             if key == "items" {
                 fields.next_value_seed(Absorber::<I>(self.0, PhantomData))?;
                 is_list = true;
-            } else if rest.insert(key.clone(), fields.next_value()?).is_some() {
+            } else if rest.insert(key.clone(), I::field(&key, &mut fields)?).is_some() {
                 return Err(A::Error::custom(format!("the key {key:?} appears twice; {SEPARATE}")));
             }
         }

@@ -1,6 +1,7 @@
 //! `quotaview report`: the API's tables from a kubeconfig or from files, with nothing installed.
 
 mod files;
+mod item;
 mod live;
 mod output;
 

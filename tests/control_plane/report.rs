@@ -101,6 +101,7 @@ fn files_are_read_as_people_save_them() {
     let documents = Vec::from_iter(fleet.iter().map(yaml)).join("---\n");
     let other_kinds = "kind: ConfigMap\napiVersion: v1\nmetadata: {name: a}\n---\n\
         kind: ResourceBinding\napiVersion: example.io/v1\nmetadata: {name: b}\n";
+    let ports = "kind: List\nitems: [{kind: ConfigMap, data: {9000: shop/web}}]\n";
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         Vec::from_iter(windows.encode_utf16().flat_map(bytes))
@@ -116,6 +117,7 @@ fn files_are_read_as_people_save_them() {
         ("documents", documents.clone().into()),
         ("comments", format!("# dump\n---\n# none\n---\n{documents}# end\n---\n").into()),
         ("other kinds", format!("{other_kinds}---\n{documents}").into()),
+        ("numbers as keys", format!("{ports}---\n{documents}").into()),
         ("all of it twice", format!("{documents}---\n{documents}").into()),
         ("bare numbers", bare.into()),
         ("a comment in Latin-1", [b"# caf\xe9\n", documents.as_bytes()].concat()),
@@ -141,6 +143,24 @@ fn files_are_read_as_people_save_them() {
 }
 
 #[test]
+fn a_name_that_yaml_takes_for_a_number_stays_as_it_is_written() {
+    let names = ["007", "1.50", "12345e678", "1e3", "99e999"];
+    let quotas = names.map(|name| {
+        format!(
+            "{{apiVersion: policy.karmada.io/v1alpha1, kind: FederatedResourceQuota, metadata: {{namespace: {name}, name: {name}}}}}"
+        )
+    });
+    let as_list = format!("kind: List\nitems: [{}]", quotas.join(", "));
+    for input in [as_list, format!("---\n{}", quotas.join("\n---\n"))] {
+        let table = rows(&report("-f -", input).ok());
+        let places = Vec::from_iter(
+            table[1..].iter().map(|row| row.split(" | ").take(2).collect::<Vec<_>>()),
+        );
+        assert_eq!(places, names.map(|name| [name; 2]));
+    }
+}
+
+#[test]
 fn an_error_names_the_file_and_the_object() {
     let whole = list(&sample::fleet());
     let mut old = binding("shop", "web").build();
@@ -154,6 +174,7 @@ fn an_error_names_the_file_and_the_object() {
         ("apiVersion: v1\nitems: []\n", &["may be cut off"]),
         (r#"{"apiVersion": "v1", "kind": "Status", "code": 403}"#, &["a failed request"]),
         ("kind: [List\n", &["line"]),
+        ("kind: List\nitems: [web]\n", &["line 2", "a Kubernetes object"]),
         ("items: []\nkind: List\nitems: []\nkind: List\n", &["line 3", "put --- between"]),
         ("NAME   AGE\nweb    3d\n", &["plain text", "kubectl get -o yaml"]),
         ("metadata: {namespace: shop, name: web}\n", &["shop/web has no kind"]),
