@@ -1,5 +1,6 @@
 //! The status controller and its runtime.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http::Method;
@@ -174,6 +175,52 @@ async fn the_lease_passes_on_after_a_stop_a_kill_and_a_cut() {
     proxies[third].resume();
     replicas[1 - third].terminate().await;
     converges_on(2).await;
+}
+
+#[tokio::test]
+async fn the_lease_is_renewed_and_released_though_someone_else_wrote_it_last() {
+    let plane = ControlPlane::start().await;
+    let (admin, has_cut_in) = (plane.admin.clone(), AtomicBool::new(false));
+    // A write between the release's read and its own, as a renewal still on its way would be.
+    let _cutting_in = Webhook::start(&plane, "cutting-in", "leases", move |request| {
+        let is_release =
+            request["name"] == "quotaview" && request["object"]["spec"]["holderIdentity"].is_null();
+        let cuts_in = is_release
+            && request["operation"] == "UPDATE"
+            && !has_cut_in.swap(true, Ordering::Relaxed);
+        let admin = admin.header("content-type", "application/merge-patch+json");
+        async move {
+            if cuts_in {
+                let note = json!({"metadata": {"annotations": {"note": "late"}}});
+                admin.send(Method::PATCH, LEASE, note.to_string()).await.unwrap();
+            }
+            Ok(())
+        }
+    })
+    .await;
+    let server = quotaview(&plane).start().await;
+    let renewed_after = async |earlier: &Value| {
+        eventually(PATIENCE, "a renewal", async || {
+            let time = plane.get(LEASE).await.1["spec"]["renewTime"].clone();
+            if time.is_string() && time != earlier["spec"]["renewTime"] {
+                Ok(())
+            } else {
+                Err(time)
+            }
+        })
+        .await;
+    };
+    renewed_after(&Value::Null).await;
+    renewed_after(&plane.edit(LEASE, json!({"metadata": {"labels": {"by": "hand"}}})).await).await;
+    assert_eq!(plane.get(LEASE).await.1["metadata"]["labels"]["by"], "hand");
+    assert_eq!(plane.delete(LEASE).await.0, 200);
+    renewed_after(&Value::Null).await;
+
+    assert!(server.terminate().await.success());
+    let lease = plane.get(LEASE).await.1;
+    assert_eq!(lease["metadata"]["annotations"]["note"], "late");
+    assert_eq!(lease["spec"]["holderIdentity"], Value::Null);
+    assert!(!server.log().contains("stepped down"), "{}", server.log());
 }
 
 #[tokio::test]

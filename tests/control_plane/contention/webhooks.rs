@@ -22,8 +22,8 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Reviews creates, updates and deletes of `resource` and its subresources, in any of Karmada's
-    /// groups. `review` gets the request, and denies it with an error.
+    /// Reviews creates, updates and deletes of `resource` and its subresources, in any group.
+    /// `review` gets the request, and denies it with an error.
     pub async fn start<F: Future<Output = Result<(), String>> + Send + 'static>(
         plane: &ControlPlane,
         name: &str,
@@ -81,6 +81,11 @@ impl Webhook {
                 "kind": "QuotaBudget",
                 "metadata": {"name": "probe"},
                 "spec": {"namespaceSelector": {"matchLabels": {"a": "b"}}, "hard": {"cpu": 1}, "namespaceDefault": {"cpu": 1}},
+            }),
+            "leases" => json!({
+                "apiVersion": "coordination.k8s.io/v1",
+                "kind": "Lease",
+                "metadata": {"namespace": "karmada-system", "name": "probe"},
             }),
             _ => super::compute("karmada-system", &[]),
         };
