@@ -143,7 +143,6 @@ impl Account {
         let wrong = differs && !self.quota.stores(&self.due(used));
         self.differs_since = differs.then(|| self.differs_since.unwrap_or(now));
         self.wrong_since = wrong.then(|| self.wrong_since.unwrap_or(now));
-        self.drifting &= wrong;
     }
 
     /// Lets time pass, and returns whether that may have changed what is due or shown.
@@ -161,8 +160,10 @@ impl Account {
             self.compare(used, now);
         }
         let lasted = |since: Option<Instant>, time| since.is_some_and(|since| now >= since + time);
-        self.drifting |=
-            lasted(self.differs_since, RESERVATION_LIFE) && lasted(self.wrong_since, REPAIR_TIME);
+        // Only here does drift end, so that a repair which is undone at once doesn't reset an alert.
+        self.drifting = (self.drifting && self.wrong_since.is_some())
+            || (lasted(self.differs_since, RESERVATION_LIFE)
+                && lasted(self.wrong_since, REPAIR_TIME));
         has_freed || was_drifting != self.drifting
     }
 
@@ -173,7 +174,9 @@ impl Account {
 
     /// Whether the passing of time can change nothing.
     pub(super) fn is_settled(&self) -> bool {
-        self.differs_since.is_none() && self.reservations.values().all(Reservations::is_idle)
+        !self.drifting
+            && self.differs_since.is_none()
+            && self.reservations.values().all(Reservations::is_idle)
     }
 }
 

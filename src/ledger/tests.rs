@@ -195,7 +195,7 @@ fn absurd_stored_values_overflow_nothing() {
 }
 
 #[test]
-fn drift_shows_after_a_reservations_life_and_ends_with_the_repair() {
+fn drift_shows_after_a_reservations_life_and_ends_with_a_repair_that_lasts() {
     let (mut ledger, start) = (Ledger::default(), Instant::now());
     ledger
         .apply_bindings(Change::Applied(seen("n", "web", demand(ONE_CPU, &[("a", 1)]), 1)), start);
@@ -207,8 +207,10 @@ fn drift_shows_after_a_reservations_life_and_ends_with_the_repair() {
     assert!(!drifts_after(&mut ledger, 39));
     assert!(drifts_after(&mut ledger, 40));
     ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, ONE_CPU, 3)), start);
-    assert!(!ledger.account(&Key::new("n", "compute")).unwrap().0.is_drifting());
-    assert!(!drifts_after(&mut ledger, 41));
+    ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, &[], 4)), start + RESERVATION_LIFE);
+    assert!(drifts_after(&mut ledger, 41), "the repair was undone");
+    ledger.apply_quotas(Change::Applied(quota("n", TEN_CPUS, ONE_CPU, 5)), start);
+    assert!(!drifts_after(&mut ledger, 42));
 }
 
 #[test]

@@ -113,7 +113,7 @@ impl Guard {
     }
 
     pub fn holds_back(&self) -> bool {
-        !self.held_back.is_empty()
+        !self.held_back.is_empty() || self.has_stood_down()
     }
 
     pub fn saw_foreign_write(
