@@ -31,12 +31,21 @@ pub struct Elector {
     seen: Option<(LeaseSpec, Instant)>,
     /// The lease as we last stored it, which saves a renewal the read.
     held: Option<Lease>,
+    has_claimed: bool,
     last_complaint: String,
 }
 
 impl Elector {
     pub fn new(upstream: Upstream, identity: String, settings: ElectionSettings) -> Self {
-        Self { upstream, identity, settings, seen: None, held: None, last_complaint: String::new() }
+        Self {
+            upstream,
+            identity,
+            settings,
+            seen: None,
+            held: None,
+            has_claimed: false,
+            last_complaint: String::new(),
+        }
     }
 
     /// Returns once the lease is ours, with a time that is no later than the start of its term.
@@ -72,6 +81,9 @@ impl Elector {
 
     /// Lets another replica take over at once.
     pub async fn release(&self) {
+        if !self.has_claimed {
+            return;
+        }
         let attempt = async || {
             let mut lease: Lease = serde_json::from_slice(&self.upstream.get(&self.path()).await?)?;
             let spec = lease.spec.get_or_insert_default();
@@ -160,6 +172,7 @@ impl Elector {
             spec.lease_transitions =
                 Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
+        self.has_claimed = true;
         spec.renew_time = now;
         spec.lease_duration_seconds =
             Some(self.settings.lease_duration.as_secs_f64().ceil() as i32);
