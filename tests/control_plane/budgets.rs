@@ -275,6 +275,36 @@ async fn a_namespace_that_refuses_its_quota_holds_up_no_other() {
     assert_eq!(server.log().matches("not here").count(), 1, "{}", server.log());
 }
 
+#[tokio::test]
+async fn a_quota_that_is_altered_as_it_is_written_backs_off_and_is_named() {
+    let plane = ControlPlane::start().await;
+    plane.enable("budgets").await;
+    // A default does what a mutating policy would.
+    let holding = |properties: Value| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
+    let default = json!([{"clusterName": "east", "hard": {}}]);
+    let assignments = json!({"type": "array", "items": holding(json!({})), "default": default});
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/federatedresourcequotas.policy.karmada.io";
+    let mut versions = plane.get(crd).await.1["spec"]["versions"].clone();
+    versions[0]["schema"]["openAPIV3Schema"] =
+        holding(json!({"spec": holding(json!({"staticAssignments": assignments}))}));
+    plane.edit(crd, json!({"spec": {"versions": versions}})).await;
+    let probe = compute("karmada-system", &[("cpu", "1")]);
+    let dry_run = format!("{}?dryRun=All", objects::collection(&probe));
+    eventually_eq(PATIENCE, "the default", default, async || {
+        let probe = json!({"apiVersion": probe["apiVersion"], "kind": probe["kind"], "metadata": probe["metadata"], "spec": {}});
+        plane.create(&dry_run, &probe).await.1["spec"]["staticAssignments"].clone()
+    })
+    .await;
+
+    plane.load_all(&[member("a", &["team"]), budget("team", "10", "2")]).await;
+    let flags = ["--controllers=budget", "--rate-limiter-base-delay=15m"];
+    let server = quotaview(&plane).args(&flags).start().await;
+    await_status(&plane, "team", "a:Granted:2 Ready=True Overcommitted=False").await;
+    plane.load(&member("b", &["team"])).await;
+    await_stamped(&plane, "a=2 b=2").await;
+    assert_eq!(server.log().matches("something alters a/quota-budget").count(), 1);
+}
+
 /// A webhook lets one write through at a time, and the server is killed after each.
 #[tokio::test]
 async fn a_crash_between_any_two_writes_hands_out_no_share_twice() {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::plan::QuotaWrite;
+use super::plan::{QuotaWrite, is_stamped};
 use crate::api::{BudgetStatus, STAMPED_QUOTA};
-use crate::karmada::{BUDGETS, QUOTAS, Upstream, UpstreamError};
-use crate::ledger::Budget;
+use crate::karmada::{BUDGETS, QUOTAS, Upstream, UpstreamError, read_quota};
+use crate::ledger::{Budget, Name, Quota};
 
 pub async fn send(
     upstream: &Upstream,
@@ -33,11 +33,7 @@ pub async fn send(
             (Method::POST, QUOTAS.collection(namespace), quota)
         }
         QuotaWrite::Restamp { quota, limits } => {
-            let keys = quota
-                .hard
-                .keys()
-                .chain(quota.faults.iter().filter_map(|fault| fault.key.as_ref()))
-                .chain(limits.keys());
+            let keys = keys_of(quota).chain(limits.keys());
             let overall: BTreeMap<_, _> = keys.map(|key| (key, limits.get(key))).collect();
             let metadata =
                 json!({"uid": quota.identity.uid.to_string(), "ownerReferences": owners});
@@ -49,7 +45,27 @@ pub async fn send(
             (Method::DELETE, QUOTAS.object(&quota.identity.key), options)
         }
     };
-    upstream.write(method, &path, &body).await.map(drop)
+    let answer = upstream.write(method, &path, &body).await?;
+    let (QuotaWrite::Create { limits, .. } | QuotaWrite::Restamp { limits, .. }) = write else {
+        return Ok(());
+    };
+    let stored = read_quota(&String::from_utf8_lossy(&answer))?.0;
+    // Such a key may be an edit that we haven't seen yet, and the next write takes it out.
+    let has_new_key = keys_of(&stored).any(|key| body["spec"]["overall"].get(&**key).is_none());
+    if !has_new_key && budget.is_some_and(|budget| !is_stamped(&stored, budget, limits)) {
+        // Writing it again would change nothing, so it must back off like a refusal.
+        let message = format!(
+            "something alters {}/{STAMPED_QUOTA} as it is written. Exempt it from mutating admission",
+            write.namespace()
+        );
+        return Err(UpstreamError::Refused { code: 422, message });
+    }
+    Ok(())
+}
+
+/// Those of its spec, with readable limits or not.
+fn keys_of(quota: &Quota) -> impl Iterator<Item = &Name> {
+    quota.hard.keys().chain(quota.faults.iter().filter_map(|fault| fault.key.as_ref()))
 }
 
 /// Stores `budget`'s status, unless the budget has changed since it was read.
