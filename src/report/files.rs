@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::item::{Item, YamlItem};
+use super::item::{Fields, Item, YamlItem};
 use super::{Records, ReportError};
 use crate::ingest::{self, Feed};
 use crate::karmada::{self, Resource};
@@ -255,12 +255,15 @@ impl<'de, I: Item> Visitor<'de> for Absorber<'_, I> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<bool, A::Error> {
-        let (mut rest, mut is_list) = (serde_json::Map::new(), false);
+        let (mut rest, mut is_list) = (Fields::new(), false);
         while let Some(key) = fields.next_key::<String>()? {
             if key == "items" {
                 fields.next_value_seed(Absorber::<I>(self.0, PhantomData))?;
                 is_list = true;
-            } else if rest.insert(key.clone(), I::field(&key, &mut fields)?).is_some() {
+                continue;
+            }
+            let value = I::field(&rest, &key, &mut fields)?;
+            if rest.insert(key.clone(), value).is_some() {
                 return Err(A::Error::custom(format!("the key {key:?} appears twice; {SEPARATE}")));
             }
         }

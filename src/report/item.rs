@@ -3,17 +3,55 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+
+use crate::karmada::{BINDINGS, BUDGETS, CLUSTERS, QUOTAS, Resource};
+
+/// kubectl's YAML doesn't quote text such as `12345e678`, which reads as a number unless it is
+/// asked for as text. These fields of any object are.
+const NAMES: [&str; 2] = ["metadata.name", "metadata.namespace"];
+/// And these of each kind. `*` is any key or item.
+const TEXT_FIELDS: [(Resource, &[&str]); 4] = [
+    (
+        BINDINGS,
+        &["spec.resource.name", "spec.clusters.*.name", "spec.gracefulEvictionTasks.*.fromCluster"],
+    ),
+    (
+        QUOTAS,
+        &[
+            "metadata.labels.*",
+            "metadata.ownerReferences.*.name",
+            "spec.staticAssignments.*.clusterName",
+        ],
+    ),
+    (CLUSTERS, &["metadata.labels.*", "spec.provider", "spec.region"]),
+    (
+        BUDGETS,
+        &[
+            "metadata.labels.*",
+            "spec.namespaceSelector.matchLabels.*",
+            "spec.namespaceSelector.matchExpressions.*.values.*",
+            "spec.overrides.*.namespace",
+            "status.namespaces.*.name",
+        ],
+    ),
+];
+
+pub(super) type Fields = Map<String, Value>;
 
 /// An item of a List, as its syntax is quickest to read it.
 pub(super) trait Item: DeserializeOwned {
     fn json(&self) -> Cow<'_, str>;
 
-    /// The value of an object's field `key`, which comes next in `fields`.
-    fn field<'de, A: MapAccess<'de>>(key: &str, fields: &mut A) -> Result<Value, A::Error>;
+    /// The value of an object's field `key`, which comes next in `fields`, after those `read`.
+    fn field<'de, A: MapAccess<'de>>(
+        read: &Fields,
+        key: &str,
+        fields: &mut A,
+    ) -> Result<Value, A::Error>;
 }
 
 impl Item for Box<RawValue> {
@@ -21,7 +59,11 @@ impl Item for Box<RawValue> {
         self.get().into()
     }
 
-    fn field<'de, A: MapAccess<'de>>(_: &str, fields: &mut A) -> Result<Value, A::Error> {
+    fn field<'de, A: MapAccess<'de>>(
+        _: &Fields,
+        _: &str,
+        fields: &mut A,
+    ) -> Result<Value, A::Error> {
         fields.next_value()
     }
 }
@@ -33,8 +75,12 @@ impl Item for YamlItem {
         self.0.to_string().into()
     }
 
-    fn field<'de, A: MapAccess<'de>>(key: &str, fields: &mut A) -> Result<Value, A::Error> {
-        Part::Object.field(key, fields)
+    fn field<'de, A: MapAccess<'de>>(
+        read: &Fields,
+        key: &str,
+        fields: &mut A,
+    ) -> Result<Value, A::Error> {
+        fields.next_value_seed(Part::Object.child(read, key))
     }
 }
 
@@ -44,22 +90,36 @@ impl<'de> Deserialize<'de> for YamlItem {
     }
 }
 
-/// kubectl's YAML doesn't quote a name such as `12345e678`, so names must be asked for as text.
-#[derive(Clone, Copy)]
 enum Part {
     Object,
-    Metadata,
+    /// With the paths from here to the text fields below.
+    Within(Vec<&'static str>),
 }
 
 impl Part {
-    fn field<'de, A: MapAccess<'de>>(self, key: &str, fields: &mut A) -> Result<Value, A::Error> {
-        match (self, key) {
-            (Self::Object, "metadata") => fields.next_value_seed(Self::Metadata),
-            (Self::Metadata, "name" | "namespace") => {
-                fields.next_value::<Option<String>>().map(Value::from)
+    /// kubectl sorts keys, so an object's kind is among those `read` before it matters.
+    fn child(&self, read: &Fields, key: &str) -> Self {
+        let below = |path: &'static str| {
+            let (step, rest) = path.split_once('.').unwrap_or((path, ""));
+            (step == key || step == "*").then_some(rest)
+        };
+        Self::Within(match self {
+            Self::Object => {
+                let [version, kind] =
+                    ["apiVersion", "kind"].map(|key| read.get(key).and_then(Value::as_str));
+                let is_ours = |resource: &Resource| {
+                    (version, kind) == (Some(resource.api_version), Some(resource.kind))
+                };
+                let fields = TEXT_FIELDS.iter().filter(|(resource, _)| is_ours(resource));
+                NAMES
+                    .iter()
+                    .chain(fields.flat_map(|(_, paths)| *paths))
+                    .copied()
+                    .filter_map(below)
+                    .collect()
             }
-            _ => fields.next_value(),
-        }
+            Self::Within(paths) => paths.iter().copied().filter_map(below).collect(),
+        })
     }
 }
 
@@ -67,7 +127,13 @@ impl<'de> DeserializeSeed<'de> for Part {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
+        match &self {
+            Self::Within(paths) if paths.is_empty() => Value::deserialize(deserializer),
+            Self::Within(paths) if paths.contains(&"") => {
+                Option::<String>::deserialize(deserializer).map(Value::from)
+            }
+            _ => deserializer.deserialize_any(self),
+        }
     }
 }
 
@@ -77,7 +143,7 @@ impl<'de> Visitor<'de> for Part {
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Object => "a Kubernetes object",
-            Self::Metadata => "an object's metadata",
+            Self::Within(_) => "a mapping or a list",
         })
     }
 
@@ -85,10 +151,15 @@ impl<'de> Visitor<'de> for Part {
         Ok(Value::Null)
     }
 
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self.child(&Fields::new(), "*")).transpose())
+            .collect()
+    }
+
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
-        let mut read = Map::new();
+        let mut read = Fields::new();
         while let Some(key) = fields.next_key::<String>()? {
-            let value = self.field(&key, &mut fields)?;
+            let value = fields.next_value_seed(self.child(&read, &key))?;
             read.insert(key, value);
         }
         Ok(read.into())

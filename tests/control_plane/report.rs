@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::objects::{binding, quota};
+use crate::harness::objects::{binding, cluster, quota};
 use crate::harness::{ControlPlane, Output};
 use crate::sample::{self, API, QUOTA_TABLE, QUOTAVIEW, assert_says, column, kubectl, rows};
 
@@ -144,19 +144,36 @@ fn files_are_read_as_people_save_them() {
 
 #[test]
 fn a_name_that_yaml_takes_for_a_number_stays_as_it_is_written() {
-    let names = ["007", "1.50", "12345e678", "1e3", "99e999"];
-    let quotas = names.map(|name| {
-        format!(
-            "{{apiVersion: policy.karmada.io/v1alpha1, kind: FederatedResourceQuota, metadata: {{namespace: {name}, name: {name}}}}}"
-        )
+    let cpu = &[("cpu", "1")];
+    let fleet = ["12345e678", "99e999"].into_iter().flat_map(|name| {
+        let labelled = |mut object: Value| {
+            object["metadata"]["labels"] = json!({"commit": name});
+            object
+        };
+        let mut workload = binding(name, name).workload("v1", "Pod", name).request(cpu).on(name, 2).build();
+        workload["spec"]["gracefulEvictionTasks"] = json!([{"fromCluster": name, "replicas": 1}]);
+        let selector = json!({"matchLabels": {"commit": name}, "matchExpressions": [{"key": "a", "operator": "In", "values": [name]}]});
+        let budget = json!({
+            "apiVersion": "budget.quotaview.io/v1alpha1",
+            "kind": "QuotaBudget",
+            "metadata": {"name": name},
+            "spec": {"namespaceSelector": selector, "hard": {"cpu": "9"}, "namespaceDefault": {"cpu": "1"}, "overrides": [{"namespace": name, "hard": {"cpu": "3"}}]},
+            "status": {"namespaces": [{"name": name, "state": "Granted", "granted": {"cpu": "3"}}]},
+        });
+        [workload, quota(name, name, cpu).assign(name, cpu).build(), cluster(name, name, &[]), budget].map(labelled)
     });
-    let as_list = format!("kind: List\nitems: [{}]", quotas.join(", "));
-    for input in [as_list, format!("---\n{}", quotas.join("\n---\n"))] {
-        let table = rows(&report("-f -", input).ok());
-        let places = Vec::from_iter(
-            table[1..].iter().map(|row| row.split(" | ").take(2).collect::<Vec<_>>()),
-        );
-        assert_eq!(places, names.map(|name| [name; 2]));
+    let fleet = Vec::from_iter(fleet);
+    let unquoted = |object: &Value| {
+        let text = format!("---\n{object}\n");
+        text.replace(r#""12345e678""#, " 12345e678").replace(r#""99e999""#, " 99e999")
+    };
+    let as_list = unquoted(&json!({"kind": "List", "items": fleet}));
+    for resource in ["quotausages", "workloadusages", "clusterusages", "budgetusages"] {
+        let printed = |input: &str| report(&format!("{resource} -f - -o json"), input).ok();
+        let expected = printed(&list(&fleet));
+        assert_says(&expected, &["12345e678", "99e999"]);
+        assert_eq!(printed(&as_list), expected);
+        assert_eq!(printed(&String::from_iter(fleet.iter().map(unquoted))), expected);
     }
 }
 
