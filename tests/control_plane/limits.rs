@@ -120,8 +120,11 @@ async fn requests_in_flight(direct: &Client) {
 
 async fn open(client: &Client, path: &str, count: usize) -> Vec<Lines> {
     let opening = (0..count).map(|_| client.stream(path));
-    let watches: Vec<_> = join_all(opening).await.into_iter().map(Result::unwrap).collect();
-    assert!(watches.iter().all(|events| events.code == 200));
+    let mut watches: Vec<_> = join_all(opening).await.into_iter().map(Result::unwrap).collect();
+    if let Some(refused) = watches.iter_mut().find(|events| events.code != 200) {
+        let status = refused.line().await;
+        panic!("one of {count} times {path}: {} {status:?}", refused.code);
+    }
     watches
 }
 
