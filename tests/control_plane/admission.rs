@@ -214,36 +214,16 @@ async fn race(
 #[tokio::test]
 async fn bursts_over_two_replicas_admit_exactly_what_fits() {
     let plane = ControlPlane::start().await;
+    let limits = [("eight", "400"), ("thirty-two", "400"), ("exact", "100")];
+    plane.load_all(&limits.map(|(namespace, limit)| compute(namespace, &[("cpu", limit)]))).await;
     let (replicas, _service) = two_replicas(&plane).await;
-    for (writers, total, limit) in [(32, 320, 100), (8, 400, 400), (32, 400, 400)] {
-        // A machine that stands still for seconds rightly gets 429s, and a reservation may stay.
-        for tries_left in (0..3).rev() {
-            let namespace = format!("race-{writers}-{limit}-{tries_left}");
-            plane.load_all(&[compute(&namespace, &[("cpu", &limit.to_string())])]).await;
-            for replica in &replicas {
-                eventually_eq(PATIENCE, "the replica's view", "QuotaUsage", async || {
-                    usage(&plane, replica, &namespace).await["kind"].take()
-                })
-                .await;
-            }
-            let writes_before = plane.writes_to("federatedresourcequotas").await;
-            let counts = race(&plane, &namespace, writers, total).await;
-            assert!(counts[&201] <= limit, "{counts:?}");
-            if counts.contains_key(&429) && tries_left > 0 {
-                eprintln!("racing again after {counts:?}");
-                continue;
-            }
-            let expected = [(201, limit), (403, total - limit)];
-            assert_eq!(counts, expected.into_iter().filter(|(_, count)| *count > 0).collect());
-            assert_eq!(stored(&plane, &namespace, "compute").await, limit as i64);
-            let writes = plane.writes_to("federatedresourcequotas").await - writes_before;
-            assert!(
-                writers < 32 || (writes as usize) < total,
-                "{writes} writes, so none was shared"
-            );
-            break;
-        }
-    }
+
+    assert_eq!(race(&plane, "exact", 32, 320).await, [(201, 100), (403, 220)].into());
+    assert_eq!(stored(&plane, "exact", "compute").await, 100);
+    assert_eq!(race(&plane, "eight", 8, 400).await, [(201, 400)].into());
+    let writes = plane.writes_to("federatedresourcequotas").await;
+    assert_eq!(race(&plane, "thirty-two", 32, 400).await, [(201, 400)].into());
+    assert!(plane.writes_to("federatedresourcequotas").await - writes < 400, "nothing was batched");
     for replica in &replicas {
         assert!(
             metric(&plane, replica, r#"quotaview_admission_reviews_total{result="allowed"}"#).await

@@ -50,7 +50,8 @@ async fn the_schemas_are_whole_and_merge_cleanly() {
     }
 
     // Until its first probe, the aggregator answers its own downloads with a 503.
-    let too_early = ["503, Body: service unavailable", "could not get list of group versions"];
+    let too_early =
+        ["ResponseCode: 503, Body: service unavailable", "could not get list of group versions"];
     let log = std::fs::read_to_string(plane.apiserver_log()).unwrap();
     let complaints = log.lines().filter(|line| {
         line.starts_with(['E', 'W'])
