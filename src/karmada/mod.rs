@@ -12,7 +12,7 @@ pub use binding::{has_same_amounts, read_binding};
 pub use client::{ConfigError, Resource, Upstream, UpstreamError};
 pub use cluster::read_cluster;
 pub use metadata::{Versioned, read_identity, read_typed, unreadable};
-pub use quota::{read_quota, write_status};
+pub use quota::{read_quota, write_quota, write_status};
 
 pub const BINDINGS: Resource =
     Resource::new("work.karmada.io/v1alpha2", "ResourceBinding", "resourcebindings");

@@ -130,7 +130,17 @@ pub async fn write_status(
     used: &Limits,
 ) -> Result<Quota, UpstreamError> {
     let path = QUOTAS.status(&quota.identity.key);
-    let answer = upstream.write(Method::PATCH, &path, &status_patch(quota, used)).await?;
+    write_quota(upstream, Method::PATCH, &path, &status_patch(quota, used)).await
+}
+
+/// Returns the quota as it is stored after the write.
+pub async fn write_quota(
+    upstream: &Upstream,
+    method: Method,
+    path: &str,
+    body: &Value,
+) -> Result<Quota, UpstreamError> {
+    let answer = upstream.write(method, path, body).await?;
     Ok(read_quota(&String::from_utf8_lossy(&answer))?.0)
 }
 

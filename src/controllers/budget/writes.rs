@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::{QuotaWrite, is_stamped};
 use crate::api::{BudgetStatus, STAMPED_QUOTA};
-use crate::karmada::{BUDGETS, QUOTAS, Upstream, UpstreamError, read_quota};
+use crate::karmada::{BUDGETS, QUOTAS, Upstream, UpstreamError, write_quota};
 use crate::ledger::{Budget, Name, Quota};
 
 pub async fn send(
@@ -26,11 +26,11 @@ pub async fn send(
     }));
     // The uid keeps a write from reaching another quota of the same name. A resourceVersion would
     // also let a busy namespace's status writes keep a repair out.
-    let (method, path, body) = match write {
+    let (method, path, body, limits) = match write {
         QuotaWrite::Create { namespace, limits } => {
             let metadata = json!({"name": STAMPED_QUOTA, "ownerReferences": owners});
             let quota = json!({"apiVersion": QUOTAS.api_version, "kind": QUOTAS.kind, "metadata": metadata, "spec": {"overall": limits}});
-            (Method::POST, QUOTAS.collection(namespace), quota)
+            (Method::POST, QUOTAS.collection(namespace), quota, limits)
         }
         QuotaWrite::Restamp { quota, limits } => {
             let keys = keys_of(quota).chain(limits.keys());
@@ -38,18 +38,15 @@ pub async fn send(
             let metadata =
                 json!({"uid": quota.identity.uid.to_string(), "ownerReferences": owners});
             let patch = json!({"metadata": metadata, "spec": {"overall": overall, "staticAssignments": null}});
-            (Method::PATCH, QUOTAS.object(&quota.identity.key), patch)
+            (Method::PATCH, QUOTAS.object(&quota.identity.key), patch, limits)
         }
         QuotaWrite::Delete(quota) => {
             let options = json!({"preconditions": {"uid": quota.identity.uid.to_string()}});
-            (Method::DELETE, QUOTAS.object(&quota.identity.key), options)
+            let path = QUOTAS.object(&quota.identity.key);
+            return upstream.write(Method::DELETE, &path, &options).await.map(drop);
         }
     };
-    let answer = upstream.write(method, &path, &body).await?;
-    let (QuotaWrite::Create { limits, .. } | QuotaWrite::Restamp { limits, .. }) = write else {
-        return Ok(());
-    };
-    let stored = read_quota(&String::from_utf8_lossy(&answer))?.0;
+    let stored = write_quota(upstream, method, &path, &body).await?;
     // Such a key may be an edit that we haven't seen yet, and the next write takes it out.
     let has_new_key = keys_of(&stored).any(|key| body["spec"]["overall"].get(&**key).is_none());
     if !has_new_key && budget.is_some_and(|budget| !is_stamped(&stored, budget, limits)) {
