@@ -109,8 +109,7 @@ fn quotas(out: &mut DescriptorEncoder<'_>, ledger: &Ledger) -> fmt::Result {
     let help = "Workloads of the namespace that a quota has refused.";
     let mut blocked = Gauges::new(out, "quota_blocked_workloads", ["namespace", "quota"], help)?;
     for (subject @ [namespace, _], ..) in accounts() {
-        let count = ledger.fleet().get(namespace).map_or(0, |bindings| bindings.blocked.len());
-        blocked.set(subject, count as f64)?;
+        blocked.set(subject, render::blocked_workloads(ledger, namespace) as f64)?;
     }
     let help = "Whether the quota's stored status is wrong.";
     let mut drift = Gauges::new(out, "quota_status_drift", ["namespace", "quota"], help)?;

@@ -27,7 +27,7 @@ pub fn quota_figures(ledger: &Ledger, account: &Account, totals: &Totals) -> Quo
         used: account.used(&totals.used),
         pending: without_zeros(in_formats_of(&quota.hard, &totals.pending)),
         workloads: bindings.map_or(0, |bindings| bindings.workloads.len() as i64),
-        blocked: bindings.map_or(0, |bindings| bindings.blocked.len() as i64),
+        blocked: blocked_workloads(ledger, &quota.identity.key.namespace),
         ..QuotaUsageStatus::default()
     };
     for measure in quota.measures() {
@@ -41,6 +41,10 @@ pub fn quota_figures(ledger: &Ledger, account: &Account, totals: &Totals) -> Quo
         status.state = status.state.max(state_of(used, hard));
     }
     status
+}
+
+pub fn blocked_workloads(ledger: &Ledger, namespace: &str) -> i64 {
+    ledger.fleet().get(namespace).map_or(0, |bindings| bindings.blocked.len() as i64)
 }
 
 fn state_of(used: Amount, hard: Amount) -> QuotaState {
